@@ -95,6 +95,19 @@ func (tx *Tx) Report(k Key) (report limit.Report, err error) {
 	return report, err
 }
 
+// realign moves the aligned and calendar windows on k to a wall clock that has
+// changed. A key of another type is left alone.
+func (tx *Tx) realign(k Key, oldSkewMs, newSkewMs int64) {
+	s := tx.find(k)
+	if !s.Exists() || Type(s.Kind()) != RateLimit {
+		return
+	}
+	limits := tx.loadLimits(s)
+	if limits.Realign(tx.now, oldSkewMs, newSkewMs) {
+		tx.storeLimits(s, limits)
+	}
+}
+
 // withLimits calls use with the limits on k, and stores them if it changed them.
 func (tx *Tx) withLimits(k Key, use func(*limit.Set) (changed bool, err error)) error {
 	s, err := tx.findTyped(k, RateLimit)
@@ -112,12 +125,14 @@ func (tx *Tx) withLimits(k Key, use func(*limit.Set) (changed bool, err error)) 
 // loadLimits returns the limits in s: the key's own set if it is large, else a
 // copy in the transaction's.
 func (tx *Tx) loadLimits(s *slot) *limit.Set {
+	tx.limits.SetSkew(tx.leadMs)
 	if !s.Exists() {
 		tx.limits.Reset()
 		return &tx.limits
 	}
 	if object := s.table.Object(s.Entry); object != nil {
 		limits := object.(*limit.Set)
+		limits.SetSkew(tx.leadMs)
 		limits.UndoWith(tx.journal.undo(), tx.now)
 		return limits
 	}

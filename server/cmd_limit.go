@@ -14,7 +14,7 @@ import (
 func limitCommands() []*command {
 	const (
 		charges = writes | explains
-		ofCall  = "[COST cost] [PEEK] [ID token]"
+		ofCall  = "[COST cost] [PEEK] [ID token] [TTL duration] [FORCE]"
 		options = ofCall + " [LOCKOUT duration] [SHADOW]"
 	)
 	part := "key <" + strings.Join(limit.AlgorithmNames(), " | ") + "> limit window [option ...]"

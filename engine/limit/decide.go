@@ -41,7 +41,9 @@ func (s *Set) Decide(r *Request, now int64, d *Decision) (changed bool, err erro
 	}
 
 	if st == nil || found.anyEnded {
-		st = s.open(id, now)
+		if st = s.open(id, now); st.end == 0 && id.followsWallClock() {
+			st.end = id.nextBoundary(now-s.skewMs) + s.skewMs
+		}
 	}
 	if r.ID == "" && st.holds == nil {
 		id.algorithm().charge(st, now, r.Cost, r.Max)

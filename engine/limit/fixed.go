@@ -11,13 +11,7 @@ func (fixed) used(s *state, _ int64) int64 { return s.count }
 func (fixed) freeAt(s *state, _, _ int64) int64 { return s.end }
 
 func (fixed) charge(s *state, now, cost, _ int64) {
-	switch {
-	case s.end != 0:
-	case s.id&idCalendar != 0:
-		s.end = s.id.calendar().end(now)
-	case s.id.aligned():
-		s.end = now - now%s.id.window() + s.id.window()
-	default:
+	if s.end == 0 { // a window that follows the wall clock has its end already
 		s.end = now + s.id.window()
 	}
 	s.count += cost

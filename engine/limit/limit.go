@@ -63,8 +63,32 @@ type Request struct {
 	// ID is a token for the charge, or empty. While the charge counts, the
 	// same token passes again for nothing, and can be settled.
 	ID string
+	// TTL is how long the token is remembered, settled or not. Zero means for
+	// as long as its charge counts and at least [TokenGrace], and once it is
+	// settled, for TokenGrace from then.
+	TTL time.Duration
 	// Peek asks for the decision without the charge.
 	Peek bool
+	// Force charges the cost whether or not it fits. The decision says whether it did fit.
+	Force bool
+}
+
+// ErrForcedPeek is returned for a call that has both Force and Peek.
+var ErrForcedPeek = errors.New("FORCE always charges and PEEK never does: give only one of them")
+
+// ValidateCall is Validate for the options that belong to a call. It ignores the limit.
+func (r *Request) ValidateCall() error {
+	switch {
+	case len(r.ID) > MaxNameBytes:
+		return invalid("token", []byte(r.ID), errName)
+	case r.Force && r.Peek:
+		return ErrForcedPeek
+	case r.TTL != 0 && r.ID == "":
+		return errors.New("TTL is how long a token is remembered, so it needs an ID")
+	case r.TTL != 0 && checkWindow(r.TTL) != nil:
+		return fmt.Errorf("invalid ttl %v: %w", r.TTL, checkWindow(r.TTL))
+	}
+	return checkAmount("cost", r.Cost)
 }
 
 // Validate reports what is wrong with a request built in Go. The rest of this
@@ -77,12 +101,10 @@ func (r *Request) Validate() error {
 		return errors.New("only a fixed window can be aligned")
 	case r.Burst != 0 && r.Algorithm != Bucket:
 		return errors.New("only a bucket has a burst")
-	case len(r.ID) > MaxNameBytes:
-		return invalid("token", []byte(r.ID), errName)
 	case r.Lockout != 0 && checkWindow(r.Lockout) != nil:
 		return fmt.Errorf("invalid lockout %v: %w", r.Lockout, checkWindow(r.Lockout))
 	}
-	return cmp.Or(checkAmount("burst", r.Burst), checkAmount("limit", r.Max), checkAmount("cost", r.Cost), r.validateWindow())
+	return cmp.Or(checkAmount("burst", r.Burst), checkAmount("limit", r.Max), r.ValidateCall(), r.validateWindow())
 }
 
 var errCalendar = errors.New("only a fixed window can be a day, week or month of the calendar; for a length of time write 1d, 7d or 30d")

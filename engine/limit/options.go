@@ -15,19 +15,21 @@ type option uint16
 const (
 	optCost option = 1 << iota
 	optID
+	optTTL
 	optLockout
 	optBurst
 	optZone
 	optDay
 	optPeek
+	optForce
 	optShadow
 	optAligned
 
 	withValue   = optPeek - 1
-	callOptions = optCost | optID | optPeek
+	callOptions = optCost | optID | optTTL | optPeek | optForce
 )
 
-var optionNames = [...]string{"COST", "ID", "LOCKOUT", "BURST", "TZ", "DAY", "PEEK", "SHADOW", "ALIGNED"}
+var optionNames = [...]string{"COST", "ID", "TTL", "LOCKOUT", "BURST", "TZ", "DAY", "PEEK", "FORCE", "SHADOW", "ALIGNED"}
 
 // String lists the options in a set.
 func (o option) String() string {
@@ -74,6 +76,11 @@ func (r *Request) parseOptions(words [][]byte, allowed option) error {
 	if given&optBurst != 0 && r.Burst == 0 {
 		r.Max = 0 // a bucket that holds nothing, at any rate
 	}
+	if given&(optTTL|optForce) != 0 {
+		if err := r.ValidateCall(); err != nil {
+			return err
+		}
+	}
 	if given&(optZone|optDay) != 0 {
 		return r.Calendar.validate()
 	}
@@ -81,7 +88,7 @@ func (r *Request) parseOptions(words [][]byte, allowed option) error {
 }
 
 var valueNames = map[option]string{
-	optCost: "cost", optID: "token", optLockout: "lockout", optBurst: "burst", optZone: "time zone", optDay: "day",
+	optCost: "cost", optID: "token", optTTL: "ttl", optLockout: "lockout", optBurst: "burst", optZone: "time zone", optDay: "day",
 }
 
 var errUnknownOption = errors.New("unknown option")
@@ -103,6 +110,8 @@ func (r *Request) setOption(o option, value []byte) (err error) {
 	case optID:
 		r.ID = string(value)
 		err = checkName(r.ID)
+	case optTTL:
+		r.TTL, err = ParseDuration(value)
 	case optLockout:
 		r.Lockout, err = ParseDuration(value)
 	case optBurst:
@@ -116,6 +125,8 @@ func (r *Request) setOption(o option, value []byte) (err error) {
 		}
 	case optPeek:
 		r.Peek = true
+	case optForce:
+		r.Force = true
 	case optShadow:
 		r.Shadow = true
 	default:

@@ -42,7 +42,7 @@ func (r *Request) parse(algorithm Algorithm, words [][]byte, also option) (err e
 }
 
 // ParseCall sets r from the options that belong to a call and not to its limit:
-// COST, ID and PEEK. It leaves the limit empty.
+// COST, ID, TTL, PEEK and FORCE. It leaves the limit empty.
 func (r *Request) ParseCall(words [][]byte) error {
 	*r = Request{Cost: 1}
 	return r.parseOptions(words, callOptions)

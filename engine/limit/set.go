@@ -12,6 +12,7 @@ import (
 type Set struct {
 	states []state
 	back   *undo.Log
+	skewMs int64 // see SetSkew
 }
 
 // found is what a Set has that bears on one limit.

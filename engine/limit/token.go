@@ -3,10 +3,15 @@ package limit
 import (
 	"errors"
 	"fmt"
+	"time"
 )
 
 // MaxNameBytes is the length of the longest token or holder.
 const MaxNameBytes = 512
+
+// TokenGrace is how long a token can be settled after its call, even if its
+// charge has stopped counting, and how long it is remembered once it is settled.
+const TokenGrace = 15 * time.Minute
 
 var errName = fmt.Errorf("want 1 to %d bytes", MaxNameBytes)
 
