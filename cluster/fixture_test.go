@@ -1,6 +1,7 @@
 package cluster_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -38,6 +39,7 @@ type node struct {
 	*cluster.Node
 	f                  *fixture
 	dir, addr, clients string
+	listen             string // where it accepts peers, if addr is only a name
 	secret             string
 	peers              []string
 	clock              *enginetest.Clock
@@ -54,10 +56,12 @@ func newFixture(t *testing.T, shards int, setUp ...func(i int, n *node)) *fixtur
 		f.newNode()
 	}
 	for i, n := range f.nodes {
-		n.peers = f.addrs()
 		for _, change := range setUp {
 			change(i, n)
 		}
+	}
+	for _, n := range f.nodes {
+		n.peers = f.addrs()
 		n.start()
 	}
 	return f
@@ -83,7 +87,7 @@ func (f *fixture) newNode() *node {
 }
 
 func (n *node) open() (*cluster.Node, error) {
-	peers, err := net.Listen("tcp", n.addr)
+	peers, err := net.Listen("tcp", cmp.Or(n.listen, n.addr))
 	require.NoError(n.f.t, err)
 	return cluster.Open(cluster.Config{
 		Dir: n.dir, Addr: n.addr, Listener: peers, Peers: n.peers, Secret: n.secret, Shards: n.f.shards, Announce: n.clients,
@@ -232,7 +236,7 @@ func (n *node) dialPeer(ctx context.Context, network, addr string) (net.Conn, er
 	if n.f.isCut(n.addr) || n.f.isCut(addr) {
 		return nil, errors.New("no route to host")
 	}
-	conn, err := new(net.Dialer).DialContext(ctx, network, addr)
+	conn, err := new(net.Dialer).DialContext(ctx, network, n.f.resolve(addr))
 	if err != nil {
 		return nil, err
 	}
@@ -241,6 +245,18 @@ func (n *node) dialPeer(ctx context.Context, network, addr string) (net.Conn, er
 	defer n.f.mu.Unlock()
 	n.f.conns = append(n.f.conns, c)
 	return c, nil
+}
+
+// resolve returns where the node with a peer address listens.
+func (f *fixture) resolve(addr string) string {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for _, n := range f.nodes {
+		if n.listen != "" && n.addr == addr {
+			return n.listen
+		}
+	}
+	return addr
 }
 
 func (f *fixture) isCut(addr string) bool {
