@@ -56,6 +56,9 @@ func (c *Commit) Wait() error {
 	return c.err
 }
 
+// Done returns a channel that is closed once Wait would not block.
+func (c *Commit) Done() <-chan struct{} { return c.done }
+
 func (c *Commit) finish(err error) {
 	c.err = err
 	close(c.done)
