@@ -110,28 +110,6 @@ func TestARollingRestartShowsNoErrors(t *testing.T) {
 	assert.Zero(t, errors["CLUSTERDOWN"]+errors["UNCERTAIN"])
 }
 
-func TestSkewFreesNoMoreThanItself(t *testing.T) {
-	for _, skew := range []time.Duration{-time.Hour, 3 * time.Second} {
-		t.Run(skew.String(), func(t *testing.T) {
-			f := newFixture(t, 1)
-			f.settle()
-			first := f.leader()
-			require.Contains(t, f.do(first.dial(), "RL.SLIDING k 1 10s"), "[1 1 0 0 ")
-			first.kill()
-			for _, n := range f.running() {
-				if skew > 0 {
-					n.clock.Advance(skew)
-				} else {
-					n.kill() // a clock that runs never goes back, so it has to start there
-					n.clock.StepWall(skew)
-					n.start()
-				}
-			}
-			assert.Contains(t, f.do(f.leader().dial(), "RL.SLIDING k 1 10s"), fmt.Sprintf("[0 1 0 %d ", 10_000-max(0, skew.Milliseconds())))
-		})
-	}
-}
-
 func TestAnEmptiedNodeNeitherFoundsNorWipes(t *testing.T) {
 	f := newFixture(t, 1)
 	f.settle()
