@@ -46,7 +46,7 @@ linters:
       - std-error-handling
     rules:
       # Replies keep Redis's wording, capitals and full stops included.
-      - path: ^server/
+      - path: ^(server|internal/(command|resp|script))/
         text: "ST1005|error-strings"
 
 formatters:

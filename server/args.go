@@ -5,7 +5,7 @@ import (
 	"math"
 	"math/big"
 
-	"rlserver/server/internal/number"
+	"rlserver/internal/number"
 )
 
 var (

@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"rlserver/cluster"
-	"rlserver/server/resp"
+	"rlserver/internal/resp"
 )
 
 func clusterCommands() []*command {

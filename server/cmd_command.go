@@ -7,9 +7,9 @@ import (
 	"slices"
 
 	"rlserver/internal/ascii"
-	"rlserver/server/internal/glob"
-	"rlserver/server/internal/syntax"
-	"rlserver/server/resp"
+	"rlserver/internal/glob"
+	"rlserver/internal/resp"
+	"rlserver/internal/syntax"
 )
 
 func introspectionCommands() []*command {

@@ -9,7 +9,7 @@ import (
 
 	"rlserver/engine"
 	"rlserver/internal/ascii"
-	"rlserver/server/resp"
+	"rlserver/internal/resp"
 )
 
 func connectionCommands() []*command {

@@ -4,7 +4,7 @@ import (
 	"errors"
 
 	"rlserver/engine/collection"
-	"rlserver/server/internal/number"
+	"rlserver/internal/number"
 )
 
 func hashCommands() []*command {

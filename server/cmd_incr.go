@@ -6,7 +6,7 @@ import (
 	"strconv"
 
 	"rlserver/engine"
-	"rlserver/server/internal/number"
+	"rlserver/internal/number"
 )
 
 func incrCommands() []*command {

@@ -9,7 +9,7 @@ import (
 
 	"rlserver/engine"
 	"rlserver/internal/ascii"
-	"rlserver/server/internal/number"
+	"rlserver/internal/number"
 )
 
 // An increxCall is the arguments of INCREX. It works in long doubles if longBy

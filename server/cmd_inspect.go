@@ -6,7 +6,7 @@ import (
 	"rlserver/engine"
 	"rlserver/engine/limit"
 	"rlserver/internal/ascii"
-	"rlserver/server/resp"
+	"rlserver/internal/resp"
 )
 
 func inspectCommands() []*command {

@@ -8,8 +8,8 @@ import (
 
 	"rlserver/engine"
 	"rlserver/internal/ascii"
-	"rlserver/server/internal/glob"
-	"rlserver/server/resp"
+	"rlserver/internal/glob"
+	"rlserver/internal/resp"
 )
 
 func scanCommands() []*command {

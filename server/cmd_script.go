@@ -7,8 +7,8 @@ import (
 	"strings"
 
 	"rlserver/engine"
-	"rlserver/server/internal/script"
-	"rlserver/server/resp"
+	"rlserver/internal/resp"
+	"rlserver/internal/script"
 )
 
 func scriptCommands() []*command {

@@ -6,7 +6,7 @@ import (
 
 	"rlserver/engine"
 	"rlserver/internal/ascii"
-	"rlserver/server/internal/script"
+	"rlserver/internal/script"
 )
 
 // A client that has loaded a script may never send it again. So its source is a

@@ -7,7 +7,7 @@ import (
 
 	"rlserver/engine"
 	"rlserver/internal/ascii"
-	"rlserver/server/internal/glob"
+	"rlserver/internal/glob"
 )
 
 func serverCommands() []*command {

@@ -8,7 +8,7 @@ import (
 
 	"rlserver/engine/collection"
 	"rlserver/internal/ascii"
-	"rlserver/server/internal/number"
+	"rlserver/internal/number"
 )
 
 func sortedSetRangeCommands() []*command {

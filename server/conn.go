@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"rlserver/engine"
+	"rlserver/internal/resp"
 	"rlserver/server/internal/socket"
-	"rlserver/server/resp"
 )
 
 // errQuit ends a connection at its client's wish.

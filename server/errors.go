@@ -7,7 +7,7 @@ import (
 
 	"rlserver/engine"
 	"rlserver/internal/ascii"
-	"rlserver/server/resp"
+	"rlserver/internal/resp"
 )
 
 // A codedError starts with its own code. Every other error is sent with ERR.

@@ -17,8 +17,8 @@ import (
 	"rlserver/engine"
 	"rlserver/engine/limit"
 	"rlserver/internal/ascii"
+	"rlserver/internal/resp"
 	"rlserver/persist"
-	"rlserver/server/resp"
 )
 
 var infoSections = []struct {

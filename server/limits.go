@@ -1,6 +1,6 @@
 package server
 
-import "rlserver/server/resp"
+import "rlserver/internal/resp"
 
 // connLimits bounds the memory that one connection can take.
 type connLimits struct {

@@ -22,9 +22,9 @@ import (
 
 	"rlserver/cluster"
 	"rlserver/engine"
+	"rlserver/internal/script"
 	"rlserver/persist"
 	"rlserver/rules"
-	"rlserver/server/internal/script"
 	"rlserver/server/internal/socket"
 )
 

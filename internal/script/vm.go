@@ -12,7 +12,7 @@ import (
 
 	lua "github.com/yuin/gopher-lua"
 
-	"rlserver/server/resp"
+	"rlserver/internal/resp"
 )
 
 // A Host is what a script runs in.

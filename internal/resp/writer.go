@@ -5,7 +5,7 @@ import (
 
 	"github.com/tidwall/redcon"
 
-	"rlserver/server/internal/number"
+	"rlserver/internal/number"
 )
 
 // A Writer gathers replies. Callers name the type that RESP3 has for a value,

@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"rlserver/server/resp"
+	"rlserver/internal/resp"
 )
 
 type noHost struct{}

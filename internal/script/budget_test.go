@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"rlserver/server/resp"
+	"rlserver/internal/resp"
 )
 
 // nearlySpent keeps these tests short. Left alone, each script would take minutes.

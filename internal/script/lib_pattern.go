@@ -5,7 +5,7 @@ import (
 
 	lua "github.com/yuin/gopher-lua"
 
-	"rlserver/server/internal/luapattern"
+	"rlserver/internal/script/internal/luapattern"
 )
 
 // A search is a pattern being looked for in a string.

@@ -7,8 +7,8 @@ import (
 
 	lua "github.com/yuin/gopher-lua"
 
-	"rlserver/server/internal/number"
-	"rlserver/server/resp"
+	"rlserver/internal/number"
+	"rlserver/internal/resp"
 )
 
 var redisFunctions = map[string]function{

@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"rlserver/server/internal/number"
+	"rlserver/internal/number"
 )
 
 // conversion matches what follows a % sign: flags, width, precision and verb.

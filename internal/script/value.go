@@ -7,7 +7,7 @@ import (
 
 	lua "github.com/yuin/gopher-lua"
 
-	"rlserver/server/internal/number"
+	"rlserver/internal/number"
 )
 
 const spaces = " \t\n\v\f\r"

@@ -3,7 +3,7 @@ package script
 import (
 	lua "github.com/yuin/gopher-lua"
 
-	"rlserver/server/internal/number"
+	"rlserver/internal/number"
 )
 
 // A replyBuilder is the resp.Replier of a command that a script calls. It makes
