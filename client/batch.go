@@ -10,137 +10,151 @@ import (
 )
 
 const (
-	// lingerShare is the part of its timeout, as a divisor, that a trip may
-	// spend waiting for the one before. It is also the most trips that callers
-	// can be waiting on at once.
-	lingerShare = 20
-	// grace is how long a trip goes on after its callers have left. If a slow
+	// maxBatch is the most commands in a batch. It keeps the time spent
+	// encoding and running them far below any useful timeout.
+	maxBatch = 1024
+	// grace is how long a batch goes on after it has timed out. If a slow
 	// handshake were cut off at every timeout, no connection would ever be made.
 	grace = 2 * time.Second
+	// backstop is when, after its timeout, a batch's context ends by the clock. It
+	// frees the connection of an application's client that has no read timeout.
+	backstop = time.Minute
 )
 
 // A batcher sends concurrent commands in shared round trips.
 //
-// A command that finds the line idle leaves at once. Those that come while a
-// trip is out gather in the next, which leaves when that one is back or has
-// been slow. Each trip has a goroutine, and callers wait only on channels, so
-// nothing that go-redis does can hold them past the timeout.
+// A command is sent at once if no batch is in flight. Otherwise it joins the next
+// batch, which is sent when the one before it ends, or one tick of the stopwatch
+// after that one was sent. Each batch has a goroutine, and callers wait only on
+// channels, so nothing that go-redis does can hold them past the timeout.
 type batcher struct {
-	redis   redis.UniversalClient
-	timeout time.Duration
-	// unreachable is told of a trip that got no reply or no usable connection,
-	// before its callers are.
-	// It judges the server, and so hears nothing of a caller who gives up.
-	unreachable func(error)
+	redis     redis.UniversalClient
+	timeout   time.Duration
+	stopwatch *stopwatch
+	// breaker is opened by a batch that got no reply or no usable connection,
+	// before its callers wake. A caller who gives up does not open it.
+	breaker *breaker
 
-	mu       sync.Mutex
-	boarding *trip           // the trip that new commands join, if any
-	lastDone <-chan struct{} // of the last trip to leave, if any
+	mu   sync.Mutex
+	last *batch // the newest, which commands join until it is sealed
 }
 
 // do sends cmd with whatever else is waiting, and returns its reply.
 func (b *batcher) do(ctx context.Context, cmd *command) (any, error) {
 	b.mu.Lock()
-	t := b.boarding
-	if t == nil {
-		t = newTrip(b.timeout, b.unreachable)
-		b.boarding = t
-		go b.depart(t, b.lastDone)
+	if b.last == nil || b.last.sealed || len(b.last.commands) == maxBatch {
+		next := &batch{done: make(chan struct{}), sent: make(chan struct{}), breaker: b.breaker}
+		go b.sendAfter(b.last, next)
+		b.last = next
 	}
-	t.commands = append(t.commands, cmd)
+	joined := b.last
+	joined.commands = append(joined.commands, cmd)
 	b.mu.Unlock()
-	return t.await(ctx, cmd)
+	return joined.await(ctx, cmd)
 }
 
-// doAlone sends cmd in a trip of its own, with a timeout of its own. The
+// doPatiently sends a command by itself, and allows time for a handshake that
+// would not fit in a call. It reports whether a call would have timed out. The
 // breaker is not told how it ends.
-func (b *batcher) doAlone(ctx context.Context, cmd *command, timeout time.Duration) (any, error) {
-	t := newTrip(timeout, func(error) {})
-	t.commands = append(t.commands, cmd)
-	go t.send(b.redis)
-	return t.await(ctx, cmd)
+func (b *batcher) doPatiently(ctx context.Context, args ...any) (slow bool, err error) {
+	cmd := newCommand(ctx, args...)
+	alone := &batch{done: make(chan struct{}), commands: []redis.Cmder{cmd}}
+	go b.send(alone, b.timeout+grace)
+	slow = b.stopwatch.wait(ctx, alone.done, b.timeout)
+	_, err = alone.await(ctx, cmd)
+	return slow, err
 }
 
-// depart lets commands join t until the previous trip is back, and sends it.
-func (b *batcher) depart(t *trip, previous <-chan struct{}) {
+// sendAfter lets commands join next while previous, which may be nil, is in
+// flight. Then it sends next.
+func (b *batcher) sendAfter(previous, next *batch) {
 	if previous != nil {
-		select {
-		case <-previous:
-		case <-time.After(b.timeout / lingerShare):
-		}
+		<-previous.sent
+		b.stopwatch.wait(context.Background(), previous.done, b.stopwatch.tick)
 	}
 	b.mu.Lock()
-	b.boarding, b.lastDone = nil, t.done
+	next.sealed = true
 	b.mu.Unlock()
-	t.send(b.redis)
+	close(next.sent)
+	b.send(next, b.timeout)
 }
 
-// A trip is the commands of one round trip.
-type trip struct {
-	commands    []redis.Cmder
-	start       time.Time
-	timeout     time.Duration
-	unreachable func(error)
+// send makes the round trip. It ends the batch at the reply or the timeout,
+// whichever is first.
+func (b *batcher) send(sending *batch, timeout time.Duration) {
+	ctx, cancel := context.WithTimeout(context.Background(), timeout+backstop)
+	defer cancel()
+	// Most replies come within a tick, and need no goroutine to time them.
+	watchdog := time.AfterFunc(b.stopwatch.tick, func() {
+		if b.stopwatch.wait(ctx, sending.done, timeout-b.stopwatch.tick) || ctx.Err() != nil {
+			sending.timeOut(timeout)
+			time.AfterFunc(grace, cancel)
+		}
+	})
+	defer watchdog.Stop()
+
+	pipe := b.redis.Pipeline()
+	_ = pipe.BatchProcess(ctx, sending.commands...) // it only collects them
+	_, err := pipe.Exec(ctx)
+	sending.finish(err)
+}
+
+// A batch is the commands of one round trip.
+type batch struct {
+	commands []redis.Cmder
+	sealed   bool          // no more may join; guarded by the batcher's mutex
+	sent     chan struct{} // closed once it is sealed
+	breaker  *breaker      // nil if a failure is not to open one
 
 	ending sync.Once
 	done   chan struct{}
-	// late is set before done is closed, if time ran out. The commands then
+	// timedOut is set before done is closed, if time ran out. The commands then
 	// still belong to go-redis, and must not be read.
-	late error
+	timedOut error
 }
 
-func newTrip(timeout time.Duration, unreachable func(error)) *trip {
-	return &trip{start: time.Now(), timeout: timeout, unreachable: unreachable, done: make(chan struct{})}
-}
-
-// send makes the round trip. It ends t at the reply or the timeout, whichever is first.
-func (t *trip) send(server redis.UniversalClient) {
-	deadline := t.start.Add(t.timeout)
-	timer := time.AfterFunc(time.Until(deadline), func() {
-		t.ending.Do(func() {
-			t.late = timeoutError(t.timeout)
-			t.unreachable(t.late)
-			close(t.done)
-		})
-	})
-	defer timer.Stop()
-
-	ctx, cancel := context.WithDeadline(context.Background(), deadline.Add(grace))
-	defer cancel()
-	pipe := server.Pipeline()
-	_ = pipe.BatchProcess(ctx, t.commands...) // it only collects them
-	_, err := pipe.Exec(ctx)
-
-	t.ending.Do(func() {
-		if err != nil {
-			t.failed(err)
-		}
-		close(t.done)
+func (b *batch) timeOut(timeout time.Duration) {
+	b.ending.Do(func() {
+		b.timedOut = timeoutError(timeout)
+		b.openBreaker(b.timedOut)
+		close(b.done)
 	})
 }
 
-// failed looks into a trip on which at least one command went wrong.
-func (t *trip) failed(first error) {
-	// An application's hook can fail a pipeline and leave its commands unmarked.
-	if !slices.ContainsFunc(t.commands, func(cmd redis.Cmder) bool { return cmd.Err() != nil }) {
-		for _, cmd := range t.commands {
-			cmd.SetErr(first)
-		}
-	}
-	for _, cmd := range t.commands {
-		if err := cmd.Err(); isUnreachable(err) || isTLSMistake(err) {
-			t.unreachable(err)
+// finish ends the batch with the first error of its pipeline, if there was one.
+func (b *batch) finish(first error) {
+	b.ending.Do(func() {
+		defer close(b.done)
+		if first == nil {
 			return
 		}
+		// An application's hook can fail a pipeline and leave its commands unmarked.
+		if !slices.ContainsFunc(b.commands, func(cmd redis.Cmder) bool { return cmd.Err() != nil }) {
+			for _, cmd := range b.commands {
+				cmd.SetErr(first)
+			}
+		}
+		for _, cmd := range b.commands {
+			if err := cmd.Err(); isUnreachable(err) || isTLSMistake(err) {
+				b.openBreaker(err)
+				return
+			}
+		}
+	})
+}
+
+func (b *batch) openBreaker(cause error) {
+	if b.breaker != nil {
+		b.breaker.open(cause)
 	}
 }
 
-// await returns the reply to one of t's commands.
-func (t *trip) await(ctx context.Context, cmd *command) (any, error) {
+// await returns the reply to one of the batch's commands.
+func (b *batch) await(ctx context.Context, cmd *command) (any, error) {
 	var err error
 	select {
-	case <-t.done:
-		err = t.late
+	case <-b.done:
+		err = b.timedOut
 	case <-ctx.Done():
 		err = ctx.Err()
 	}

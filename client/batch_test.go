@@ -14,22 +14,22 @@ import (
 	"rlserver/server"
 )
 
-// A heldLine is a client whose first trip is out, and stays out until release.
-type heldLine struct {
+// A heldBatch is a client whose first batch stays in flight until release.
+type heldBatch struct {
 	*Limiter
 	redis   *redis.Client
 	batcher *batcher
-	trips   chan int // the size of each
+	batches chan int // the size of each
 	release func()
 }
 
-func newHeldLine(t *testing.T, timeout time.Duration) *heldLine {
+func newHeldBatch(t *testing.T, timeout time.Duration) *heldBatch {
 	t.Helper()
-	h := &heldLine{trips: make(chan int, 100)}
+	h := &heldBatch{batches: make(chan int, 100)}
 	h.redis = newRedis(t, &redis.Options{Addr: startServer(t, server.Config{}, nil).addr})
 	released := make(chan struct{})
 	h.redis.AddHook(pipelineHook(func(ctx context.Context, cmds []redis.Cmder, next redis.ProcessPipelineHook) error {
-		h.trips <- len(cmds)
+		h.batches <- len(cmds)
 		if cmds[0].Args()[1] == "p:held" {
 			<-released
 		}
@@ -43,7 +43,7 @@ func newHeldLine(t *testing.T, timeout time.Duration) *heldLine {
 		_, err := h.Allow(t.Context(), "held")
 		assert.NoError(t, err)
 	})
-	require.Equal(t, 1, <-h.trips)
+	require.Equal(t, 1, <-h.batches)
 	h.release = func() {
 		close(released)
 		held.Wait()
@@ -51,24 +51,24 @@ func newHeldLine(t *testing.T, timeout time.Duration) *heldLine {
 	return h
 }
 
-func (h *heldLine) awaitBoarding(t *testing.T, commands int) {
+func (h *heldBatch) awaitQueued(t *testing.T, commands int) {
 	t.Helper()
 	require.Eventually(t, func() bool {
 		h.batcher.mu.Lock()
 		defer h.batcher.mu.Unlock()
-		return h.batcher.boarding != nil && len(h.batcher.boarding.commands) == commands
+		return !h.batcher.last.sealed && len(h.batcher.last.commands) == commands
 	}, patience, tick)
 }
 
-func TestConcurrentCallsShareATripButNotTheirFate(t *testing.T) {
-	h := newHeldLine(t, time.Hour)
+func TestConcurrentCallsShareABatchButNotTheirFate(t *testing.T) {
+	h := newHeldBatch(t, time.Hour)
 	require.NoError(t, h.redis.Set(t.Context(), "p:text", "x", 0).Err())
 	var calls sync.WaitGroup
 	calls.Go(func() {
 		_, err := h.Allow(t.Context(), "text")
 		assert.ErrorContains(t, err, "WRONGTYPE")
 	})
-	h.awaitBoarding(t, 1)
+	h.awaitQueued(t, 1)
 	for i := range int64(50) {
 		calls.Go(func() {
 			d, err := h.Allow(t.Context(), strconv.FormatInt(i, 10), Cost(i))
@@ -83,18 +83,18 @@ func TestConcurrentCallsShareATripButNotTheirFate(t *testing.T) {
 		_, err := h.Allow(ctx, "left")
 		assert.ErrorIs(t, err, context.Canceled)
 	})
-	h.awaitBoarding(t, 52)
+	h.awaitQueued(t, 52)
 	cancel()
 	leaver.Wait()
 
 	h.release()
 	calls.Wait()
-	assert.Equal(t, 52, <-h.trips)
-	assert.Equal(t, int64(100), served(t, h.Limiter, "left").Remaining, "one who left before the trip is not charged")
+	assert.Equal(t, 52, <-h.batches)
+	assert.Equal(t, int64(100), served(t, h.Limiter, "left").Remaining, "one who left before the batch is not charged")
 }
 
-func TestSlowTripDoesNotHoldUpTheNext(t *testing.T) {
-	h := newHeldLine(t, patience)
+func TestSlowBatchDoesNotHoldUpTheNext(t *testing.T) {
+	h := newHeldBatch(t, patience)
 	assert.NoError(t, allow(t, h.Limiter, "k").Cause)
 	h.release()
 }

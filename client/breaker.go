@@ -20,6 +20,7 @@ const (
 // some caller wait out each trial. Here the first probe leaves at once, so a
 // false alarm lasts one round trip.
 type breaker struct {
+	life context.Context // probing stops when it ends
 	// probe returns nil if calls should go to the server again.
 	probe func(context.Context) error
 	cause atomic.Pointer[error] // nil while closed
@@ -33,10 +34,10 @@ func (b *breaker) err() error {
 	return nil
 }
 
-// open turns calls away until a probe succeeds. Probing stops when ctx ends.
-func (b *breaker) open(ctx context.Context, cause error) {
+// open turns calls away until a probe succeeds.
+func (b *breaker) open(cause error) {
 	if b.cause.CompareAndSwap(nil, &cause) {
-		go b.watch(ctx)
+		go b.watch(b.life)
 	}
 }
 

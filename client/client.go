@@ -41,10 +41,12 @@ type Options struct {
 	// can make a call last longer than Timeout.
 	Redis redis.UniversalClient
 
-	// Timeout is the longest that a call waits for the server, connecting
-	// included. Only Client.Ping waits longer. It defaults to DefaultTimeout.
+	// Timeout is how long a node may stay silent, connecting included, before
+	// it is taken to be down. Time in which this process is paused, or too busy
+	// to read a reply, does not count; a call's context bounds its whole wait.
+	// It defaults to DefaultTimeout.
 	Timeout time.Duration
-	// Fallback is how limiters decide in an outage. It defaults to FailOpen.
+	// Fallback is how limiters decide in an outage. It defaults to FailLocal.
 	Fallback Fallback
 
 	// Rules is the text of a rules file, for [Client.Rule]. With no server, these
@@ -54,8 +56,8 @@ type Options struct {
 	// when it changes.
 	RulesFile string
 	// MaxMemory is the most bytes that the counts in this process may take. At
-	// that, no count is dropped, and calls that need more are refused as under
-	// FailClosed. It defaults to DefaultMaxMemory.
+	// that, no count is dropped. With no server, calls that need more are refused;
+	// in an outage, they are counted approximately. It defaults to DefaultMaxMemory.
 	MaxMemory int64
 
 	// Logger is told of outages. It defaults to slog.Default.
@@ -77,8 +79,8 @@ func (o *Options) validate() error {
 		return fmt.Errorf("invalid MaxMemory %d: want more than 0, or 0 for %d", o.MaxMemory, DefaultMaxMemory)
 	case o.Timeout < 0:
 		return fmt.Errorf("invalid timeout %v: want more than 0, or 0 for %v", o.Timeout, DefaultTimeout)
-	case o.Fallback > FailLocal:
-		return fmt.Errorf("invalid fallback %d: want FailOpen, FailClosed or FailLocal", o.Fallback)
+	case o.Fallback > FailClosed:
+		return fmt.Errorf("invalid fallback %d: want FailLocal, FailOpen or FailClosed", o.Fallback)
 	}
 	return nil
 }
@@ -95,6 +97,7 @@ func (o *Options) urls() []string {
 // should have one for all its limiters.
 type Client struct {
 	server   *remote             // nil if there is none
+	history  *history            // what the server last said; nil if there is no server
 	owned    []*redis.Client     // the connections that are not the application's
 	local    *embedded           // the fallbacks' counts, or all of them if there is no server
 	rules    func() *rules.Rules // nil if the options give none
@@ -134,19 +137,23 @@ func New(opts Options) (*Client, error) {
 		return nil, fmt.Errorf("rlserver: invalid rules: %w", err)
 	}
 
+	timeout := cmp.Or(opts.Timeout, DefaultTimeout)
 	var servers []redis.UniversalClient
 	if opts.Redis != nil {
 		servers = append(servers, opts.Redis)
 	}
 	for _, settings := range nodes {
-		own := redis.NewClient(settings)
+		own := newRedisClient(*settings, timeout)
 		servers, c.owned = append(servers, own), append(c.owned, own)
 	}
 	if len(servers) == 0 {
 		logger.Info("rlserver: no server URL, so limits are counted in this process alone")
 		return c, nil
 	}
-	c.server = newRemote(c.life, servers, cmp.Or(opts.Timeout, DefaultTimeout), logger)
+	c.history = newHistory(c.now)
+	if c.server, err = newRemote(c.life, servers, timeout, logger); err != nil {
+		return nil, errors.Join(fmt.Errorf("rlserver: %w", err), c.Close())
+	}
 	return c, nil
 }
 
@@ -168,6 +175,9 @@ func (c *Client) Close() (err error) {
 	c.closeOnce.Do(func() {
 		c.end()
 		c.local.close()
+		if c.server != nil {
+			err = c.server.stopwatch.close()
+		}
 		for _, own := range c.owned {
 			err = errors.Join(err, own.Close())
 		}

@@ -32,7 +32,7 @@ func TestInvalidOptionsNameTheCause(t *testing.T) {
 		"invalid rules: line 2": {Rules: "[rules]\nk = 'sliding five 1m'"},
 		"invalid MaxMemory":     {MaxMemory: -1},
 		"invalid timeout":       {Timeout: -1},
-		"invalid fallback":      {Fallback: FailLocal + 1},
+		"invalid fallback":      {Fallback: FailClosed + 1},
 		"invalid URL":           {URL: "127.0.0.1:7600"},
 	} {
 		_, err := New(opts)

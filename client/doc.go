@@ -9,9 +9,10 @@
 //
 // # Outages and errors
 //
-// A server that is down, silent or unable to serve is an outage. The call
-// returns within [Options.Timeout] with no error, and with a [Decision] that
-// is marked Degraded and follows the limiter's [Fallback].
+// A server that is down, silent or unable to serve is an outage. After at most
+// [Options.Timeout] of silence, the call returns no error, and a [Decision] that
+// is marked Degraded and follows the limiter's [Fallback]. By default that
+// counts in this process, going on from the server's last answer for the key.
 //
 // A mistake, such as a wrong password or a negative cost, is an error. So is a
 // context that has ended. A Decision that comes with an error never allows.

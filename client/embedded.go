@@ -1,6 +1,7 @@
 package client
 
 import (
+	"errors"
 	"fmt"
 	"log/slog"
 	"sync"
@@ -48,17 +49,31 @@ func (b *embedded) use(act func(*engine.Engine) error) error {
 	return nil
 }
 
-func askLocally[Q question](c *Client, q Q) (d limit.Decision, err error) {
+func decideLocally[Op operation[Op]](c *Client, op Op) (d limit.Decision, err error) {
 	err = c.local.use(func(e *engine.Engine) (err error) {
-		d, err = q.ask(e)
+		d, err = op.decideLocally(e)
 		return err
 	})
 	return d, err
 }
 
-func (b *embedded) warnFull() {
+// decideEmbedded answers op for a client that has no server. What there is no
+// memory to count is refused, or for a forced cost, is an error.
+func decideEmbedded[Op operation[Op]](c *Client, op Op) (Decision, error) {
+	d, err := decideLocally(c, op)
+	if err == nil {
+		return newDecision(d, nil), nil
+	}
+	if !errors.Is(err, ErrFull) || isForced(op) {
+		return Decision{}, err
+	}
+	c.local.warnFull("calls that need more are refused")
+	return fallBack(c, FailClosed, op, err)
+}
+
+func (b *embedded) warnFull(consequence string) {
 	b.warnings.Do(func() {
-		b.logger.Warn("rlserver: the counts in this process have reached MaxMemory, so calls that need more are refused")
+		b.logger.Warn("rlserver: the counts in this process have reached MaxMemory, so " + consequence)
 	})
 }
 

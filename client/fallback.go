@@ -3,6 +3,8 @@ package client
 import (
 	"errors"
 	"fmt"
+
+	"rlserver/engine/limit"
 )
 
 // A Fallback is how a limiter decides while the server cannot. Under any of
@@ -10,57 +12,140 @@ import (
 type Fallback uint8
 
 const (
+	// FailLocal, the default, applies the limit to a count in this process. That
+	// count goes on from the server's last answer for the key, so a key that was
+	// refused stays refused until its retry time. It knows nothing of what other
+	// processes admit meanwhile, and is never sent to the server.
+	FailLocal Fallback = iota
 	// FailOpen decides as if the key had spent nothing. It refuses only what
 	// the limit could never admit. If the server is full, it is FailLocal: anyone
 	// who can make keys can fill a server, and must not end the limits by it.
-	FailOpen Fallback = iota
+	FailOpen
 	// FailClosed decides as if the key had nothing left for the next second.
 	FailClosed
-	// FailLocal applies the limit to a count in this process. That count knows
-	// nothing of the server's or of other processes', and is never sent on. If
-	// there is no room for it, it is FailClosed.
-	FailLocal
 )
 
 // stricter returns the fallback that admits less.
 func (f Fallback) stricter(other Fallback) Fallback {
-	if f == FailOpen || other != FailOpen && other != FailLocal {
+	if f == FailOpen || other == FailClosed {
 		return other
 	}
 	return f
 }
 
-// degrade answers q by a fallback, since the server did not.
-func degrade[Q question](c *Client, f Fallback, q Q, cause error) (Decision, error) {
+// fallBack answers op by a fallback, since the server did not.
+func fallBack[Op operation[Op]](c *Client, f Fallback, op Op, cause error) (Decision, error) {
+	var (
+		d   limit.Decision
+		err error
+	)
 	if f == FailLocal || f == FailOpen && errors.Is(cause, ErrFull) {
-		return countLocally(c, q, cause)
+		var full bool
+		d, full, err = countLocally(c, op)
+		if full {
+			c.local.warnFull("new keys are counted approximately until the server is back")
+			cause = fmt.Errorf("%w; and in this process, %w", cause, ErrFull)
+		}
+	} else {
+		d, err = op.decideStatically(staticFallback{nowMs: c.now().UnixMilli(), closed: f != FailOpen})
 	}
-	return assume(c, q, f != FailOpen, cause)
-}
-
-// countLocally answers q from the counts in this process. The cause is nil if
-// those are the only ones. What cannot be counted is refused.
-func countLocally[Q question](c *Client, q Q, cause error) (Decision, error) {
-	d, err := askLocally(c, q)
 	switch {
-	case err == nil:
-		return newDecision(d, cause), nil
-	case errors.Is(err, ErrFull):
-		c.local.warnFull()
-	case cause != nil && errors.Is(err, ErrNoRule): // the server may have one
-	default:
+	case err != nil:
 		return Decision{}, err
-	}
-	if cause != nil {
-		err = fmt.Errorf("%w; and in this process, %w", cause, err)
-	}
-	return assume(c, q, true, err)
-}
-
-func assume[Q question](c *Client, q Q, spent bool, cause error) (Decision, error) {
-	d, err := q.assume(assumption{nowMs: c.now().UnixMilli(), spent: spent})
-	if err != nil {
-		return Decision{}, err
+	case isForced(op):
+		return Decision{}, fmt.Errorf("rlserver: the server may not have recorded a forced cost: %w", cause)
 	}
 	return newDecision(d, cause), nil
+}
+
+// countLocally is FailLocal. A charge has to pass both the embedded engine, which
+// knows the limit's algorithm, and the history, which knows what the server last
+// said. It reports whether the engine had no memory for the charge.
+func countLocally[Op operation[Op]](c *Client, op Op) (verdict limit.Decision, full bool, err error) {
+	h := c.history
+	h.deciding.Lock()
+	defer h.deciding.Unlock()
+	now := h.instant()
+
+	// The engine must not charge what the history is going to refuse.
+	asked := op
+	if !isForced(op) && !historyAdmits(h, op, now) {
+		asked = op.asPeek()
+	}
+	verdict, err = decideLocally(c, asked)
+	switch {
+	case errors.Is(err, ErrFull):
+		full = true
+		verdict, err = countWithoutMemory(c, op, now)
+	case errors.Is(err, ErrNoRule): // the server may have one
+		ch := op.charge(0)
+		most, spanMs := h.ruleFor(&ch, now.ms)
+		h.open(&ch, limit.Decision{Limit: most, Remaining: most}, spanMs, now)
+		verdict, err = unlimited(now.unixMs), nil
+	}
+	if err != nil {
+		return verdict, full, err
+	}
+	return applyHistory(h, op, verdict, now), full, nil
+}
+
+func historyAdmits[Op operation[Op]](h *history, op Op, now instant) bool {
+	for i := range op.size() {
+		ch := op.charge(i)
+		if d := h.check(&ch, now); !d.Allowed && binds(&ch, &d) {
+			return false
+		}
+	}
+	return true
+}
+
+// binds reports whether a count's decision bears on the verdict.
+func binds(c *charge, d *limit.Decision) bool { return !c.limit.Shadow || d.Banned }
+
+// countWithoutMemory hands op's counts over to the history, and returns what the
+// engine says of them as they stand.
+func countWithoutMemory[Op operation[Op]](c *Client, op Op, now instant) (limit.Decision, error) {
+	// The span of a rule or a calendar shows in the reset time of a first charge.
+	first, err := op.decideStatically(staticFallback{nowMs: now.unixMs})
+	if err != nil {
+		return first, err
+	}
+	spans := make([]int64, op.size())
+	for i := range spans {
+		spans[i] = partOf(op, i, first).ResetAtMs - now.unixMs
+	}
+	verdict, err := decideLocally(c, op.asPeek())
+	if err != nil {
+		return verdict, err
+	}
+	for i, spanMs := range spans {
+		ch := op.charge(i)
+		c.history.open(&ch, partOf(op, i, verdict), ch.spanOr(spanMs), now)
+	}
+	return verdict, nil
+}
+
+// applyHistory tightens the engine's decisions on op by the history, and spends
+// from the history what is charged.
+func applyHistory[Op operation[Op]](h *history, op Op, verdict limit.Decision, now instant) limit.Decision {
+	admitted := verdict.Allowed && historyAdmits(h, op, now)
+	for i := range op.size() {
+		ch, counted := op.charge(i), partOf(op, i, verdict)
+		d := h.check(&ch, now)
+		if ch.force || admitted && !ch.peek {
+			if spent := h.spend(&ch, now); spent != 0 {
+				d.Remaining = max(0, d.Remaining-spent)
+			}
+		}
+		if d.Limit == limit.NoLimit && d.Banned && counted.Limit != limit.NoLimit {
+			d.Limit, d.Remaining = counted.Limit, 0
+		}
+		if parts := op.parts(); parts != nil && d.Tighter(&counted) {
+			parts[i] = d
+		}
+		if binds(&ch, &d) && d.Tighter(&verdict) {
+			verdict = d
+		}
+	}
+	return verdict
 }

@@ -2,6 +2,7 @@ package client
 
 import (
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -20,7 +21,7 @@ func downClient(t *testing.T, opts Options) *Client {
 	return newClient(t, opts)
 }
 
-func TestEveryQuestionFollowsTheFallback(t *testing.T) {
+func TestEveryOperationFollowsTheFallback(t *testing.T) {
 	for fallback, admitted := range map[Fallback]int{FailOpen: 2, FailLocal: 1, FailClosed: 0} {
 		c := downClient(t, Options{Fallback: fallback, Rules: testRules})
 		one, shadow := c.MustLimiter("p", Sliding(1, "1m")), c.MustLimiter("p", Sliding(0, "1m").Shadow())
@@ -42,13 +43,13 @@ func TestEveryQuestionFollowsTheFallback(t *testing.T) {
 		for name, want := range map[string]int{"group": admitted, "rule": admitted, "lease": admitted, "shadow": 2, "unlimited": 2} {
 			assert.Equal(t, want, got[name], "%s under fallback %d", name, fallback)
 		}
-		assert.Equal(t, fallback == FailOpen, allow(t, c.MustRule("unknown"), "k").Allowed)
+		assert.Equal(t, fallback != FailClosed, allow(t, c.MustRule("unknown"), "k").Allowed)
 		assertGroupMistakes(t, c)
 	}
 }
 
 func TestGroupFollowsItsStrictestFallback(t *testing.T) {
-	c := downClient(t, Options{})
+	c := downClient(t, Options{Fallback: FailOpen})
 	open := c.MustLimiter("p", Sliding(1, "1m"))
 	local, closed := open.WithFallback(FailLocal), open.WithFallback(FailClosed)
 	assert.False(t, allowAll(t, c, local.On("a"), closed.On("b"), local.On("c"), open.On("d")).Allowed)
@@ -102,9 +103,8 @@ func TestFullServerStillLimits(t *testing.T) {
 	assert.False(t, allow(t, l.WithFallback(FailClosed), "another new key").Allowed)
 	assert.Equal(t, Decision{Allowed: true, Limit: 2, ResetAt: at(time.Minute)}, allow(t, l, "old"))
 
-	d := flood(t, l, func(d Decision) bool { return !d.Allowed })
-	assert.Equal(t, closedRetry, d.RetryAfter)
-	assert.ErrorContains(t, d.Cause, "in this process")
+	d := flood(t, l, func(d Decision) bool { return d.Degraded && strings.Contains(d.Cause.Error(), "in this process") })
+	assert.True(t, d.Allowed)
 }
 
 func TestFullProcessRefusesNewKeysAndKeepsTheOld(t *testing.T) {

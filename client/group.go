@@ -72,7 +72,7 @@ func (c *Client) decideAll(ctx context.Context, parts []Part, peek bool) (Verdic
 	return v, nil
 }
 
-// A group is the question of several requests at once. Its answer is the
+// A group is the operation of several requests at once. Its answer is the
 // verdict, and whatever gives that also fills in decisions.
 type group struct {
 	client    *Client
@@ -113,7 +113,19 @@ func (g group) read(reply any) (verdict limit.Decision, err error) {
 	return readDecision(items[0])
 }
 
-func (g group) ask(e *engine.Engine) (limit.Decision, error) {
+func (g group) size() int               { return len(g.requests) }
+func (g group) charge(i int) charge     { return g.requests[i].charge(0) }
+func (g group) parts() []limit.Decision { return g.decisions }
+
+func (g group) asPeek() group {
+	g.requests = slices.Clone(g.requests)
+	for i, r := range g.requests {
+		g.requests[i] = r.asPeek()
+	}
+	return g
+}
+
+func (g group) decideLocally(e *engine.Engine) (limit.Decision, error) {
 	parts := make([]engine.Part, len(g.requests))
 	for i, r := range g.requests {
 		parts[i] = engine.Part{Key: engine.KeyOf([]byte(r.name())), Request: r.Request}
@@ -125,12 +137,9 @@ func (g group) ask(e *engine.Engine) (limit.Decision, error) {
 	return verdict, err
 }
 
-func (g group) assume(a assumption) (limit.Decision, error) {
+func (g group) decideStatically(f staticFallback) (limit.Decision, error) {
 	// A peek finds the mistakes that no part has by itself, such as a count named twice.
-	peek := g
-	peek.requests = slices.Clone(g.requests)
-	peek.requests[0].Peek = true
-	if _, err := askLocally(g.client, peek); err != nil {
+	if _, err := decideLocally(g.client, g.asPeek()); err != nil {
 		return limit.Decision{}, err
 	}
 
@@ -138,5 +147,5 @@ func (g group) assume(a assumption) (limit.Decision, error) {
 	for i, r := range g.requests {
 		requests[i] = r.Request
 	}
-	return a.decideAll(requests, g.decisions)
+	return f.decideAll(requests, g.decisions)
 }

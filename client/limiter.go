@@ -20,12 +20,13 @@ const Forever = limit.Forever
 // A Limiter applies one limit, or the server's rules, to any number of keys, each
 // with its own count. It is safe for concurrent use.
 type Limiter struct {
-	client   *Client
-	prefix   string
-	fallback Fallback
-	byRule   bool          // the limit in plain is empty
-	plain    limit.Request // a call with no options
-	form     commandForm
+	client    *Client
+	prefix    string
+	fallback  Fallback
+	byRule    bool          // the limit in plain is empty
+	plain     limit.Request // a call with no options
+	form      commandForm
+	countHash uint64 // tells its counts in the history from other limiters'
 }
 
 // Limiter returns a limiter that counts each key under the name "prefix:key".
@@ -39,7 +40,10 @@ func (c *Client) Limiter(prefix string, lim Limit) (*Limiter, error) {
 	if err := errors.Join(checkPrefix(prefix), err); err != nil {
 		return nil, fmt.Errorf("rlserver: limiter %.64q: %w", prefix, err)
 	}
-	return &Limiter{client: c, prefix: prefix, fallback: c.fallback, plain: plain, form: newCommandForm(lim)}, nil
+	return &Limiter{
+		client: c, prefix: prefix, fallback: c.fallback,
+		plain: plain, form: newCommandForm(lim), countHash: hashCount(plain.Limit),
+	}, nil
 }
 
 // MustLimiter is [Client.Limiter] for a prefix and limit that are written in
@@ -131,37 +135,55 @@ func (l *Limiter) Wait(ctx context.Context, key string, opts ...CallOption) (Dec
 
 // Settle gives the true cost of the charge that was made on key with a [Token],
 // under every limiter with this prefix. 0 is a refund, and more than was reserved
-// is charged even past the limit. It reports whether the charge still counted.
+// is charged now, even past the limit. It reports whether the charge still
+// counted, or something was charged.
 //
-// In an outage the error wraps [ErrUnavailable], and only a charge that a
-// fallback made in this process is settled. It is safe to call again.
+// In an outage the error wraps [ErrUnavailable], and only what [FailLocal] counts
+// is settled. It is safe to call again.
 func (l *Limiter) Settle(ctx context.Context, key, token string, cost int64) (settled bool, err error) {
 	name := nameOf(l.prefix, key)
-	return l.client.change(ctx, func(e *engine.Engine) (bool, error) {
-		return e.Settle(name, limit.Settlement{Token: token, Cost: cost})
-	}, "RL.SETTLE", name, token, cost)
+	return l.client.update(ctx, update{
+		args: []any{"RL.SETTLE", name, token, cost},
+		local: func(e *engine.Engine) (bool, error) {
+			return e.Settle(name, limit.Settlement{Token: token, Cost: cost})
+		},
+		remember: func(h *history) { h.settle(hashName(l.prefix, key), token, cost, false) },
+	})
 }
 
 // Ban refuses every call on key, under this prefix, for a time or [Forever]. It
 // replaces an earlier ban, so one of a millisecond lifts that and keeps the counts.
 //
-// The counts that a fallback keeps in this process are banned too. In an outage
-// only they are, and the error wraps [ErrUnavailable].
+// In an outage the error wraps [ErrUnavailable], and only [FailLocal] applies the
+// ban, until the server next admits the key.
 func (l *Limiter) Ban(ctx context.Context, key string, length time.Duration) error {
 	name, word := nameOf(l.prefix, key), "FOREVER"
 	if length != Forever {
 		word = limit.FormatDuration(length)
 	}
-	_, err := l.client.change(ctx, func(e *engine.Engine) (bool, error) { return true, e.Ban(name, length) }, "RL.BAN", name, word)
+	_, err := l.client.update(ctx, update{
+		args: []any{"RL.BAN", name, word},
+		local: func(e *engine.Engine) (bool, error) {
+			if l.client.server != nil { // the history keeps the ban, and sees it lifted
+				return true, limit.ValidateBan(length)
+			}
+			return true, e.Ban(name, length)
+		},
+		remember: func(h *history) { h.ban(hashName(l.prefix, key), length) },
+	})
 	return err
 }
 
 // Reset forgets all that key has spent under this prefix, and its leases, lockouts
 // and ban. In an outage it returns an error that wraps [ErrUnavailable], and clears
-// only what a fallback keeps in this process.
+// only what [FailLocal] counts.
 func (l *Limiter) Reset(ctx context.Context, key string) error {
 	name := nameOf(l.prefix, key)
-	_, err := l.client.change(ctx, func(e *engine.Engine) (bool, error) { return true, e.Reset(name) }, "DEL", name)
+	_, err := l.client.update(ctx, update{
+		args:     []any{"DEL", name},
+		local:    func(e *engine.Engine) (bool, error) { return true, e.Reset(name) },
+		remember: func(h *history) { h.reset(hashName(l.prefix, key)) },
+	})
 	return err
 }
 

@@ -17,34 +17,23 @@ type node struct {
 }
 
 // newNode returns a node whose probes stop when ctx ends.
-func newNode(ctx context.Context, server redis.UniversalClient, timeout time.Duration) *node {
+func newNode(ctx context.Context, server redis.UniversalClient, timeout time.Duration, watch *stopwatch) *node {
 	n := new(node)
-	n.breaker.probe = n.probe
-	n.batcher = batcher{
-		redis:       server,
-		timeout:     timeout,
-		unreachable: func(cause error) { n.breaker.open(ctx, cause) },
-	}
+	n.breaker = breaker{life: ctx, probe: n.probe}
+	n.batcher = batcher{redis: server, timeout: timeout, stopwatch: watch, breaker: &n.breaker}
 	return n
 }
 
-// doPatiently allows time for a handshake that would not fit in a call.
-func (n *node) doPatiently(ctx context.Context, args ...any) error {
-	_, err := n.batcher.doAlone(ctx, newCommand(ctx, args...), n.batcher.timeout+grace)
-	return err
-}
-
 // probe succeeds if the node answers as fast as a call needs. A prompt error
-// will do, as callers who are let through get their own answer in time.
+// reply is a success too, since calls will get their own errors in time.
 //
-// A mistake that they might not see in time is returned, for the breaker to give
-// them. Only an answer ends it: silence is no proof that it has been mended.
+// A configuration mistake that is too slow for calls to see is returned, and the
+// breaker hands it to them. It stands until the node answers: silence does not
+// show that the mistake has been mended.
 //
-// It names a key, as a node answers PING itself even while its leader is silent.
+// The probe names a key, as a node answers PING even while its leader is silent.
 func (n *node) probe(ctx context.Context) error {
-	start := time.Now()
-	err := n.doPatiently(ctx, "TYPE", probeKey)
-	slow := time.Since(start) > n.batcher.timeout
+	slow, err := n.batcher.doPatiently(ctx, "TYPE", probeKey)
 	switch known := n.breaker.err(); {
 	case isUnreachable(err) && isMistake(known):
 		return known

@@ -20,7 +20,7 @@ import (
 func TestFallbacks(t *testing.T) {
 	var log logBuffer
 	c := newClient(t, Options{URL: "redis://127.0.0.1:" + resptest.FreePort(t), Clock: new(enginetest.Clock), Logger: log.logger()})
-	open := c.MustLimiter("p", Sliding(2, "1m"))
+	open := c.MustLimiter("p", Sliding(2, "1m")).WithFallback(FailOpen)
 	closed, local := open.WithFallback(FailClosed), open.WithFallback(FailLocal)
 	const minute, second = time.Minute, time.Second
 	for i, tc := range []struct {
@@ -140,7 +140,7 @@ func TestCallThatTimedOutConnectingIsNeverSent(t *testing.T) {
 	case words := <-received:
 		assert.Equal(t, []string{"EXISTS", "p:k"}, words)
 	case <-time.After(patience):
-		t.Fatal("the trip never ended")
+		t.Fatal("the batch never ended")
 	}
 }
 
@@ -164,7 +164,7 @@ func TestSlowHandshakeDoesNotKeepTheClientOut(t *testing.T) {
 func TestServerThatIsAlwaysTooSlowKeepsTheBreakerOpen(t *testing.T) {
 	var calls, pings atomic.Int64
 	addr := startRawFake(t, func(words []string) string {
-		time.Sleep(20 * time.Millisecond)
+		time.Sleep(100 * time.Millisecond)
 		if words[0] == "TYPE" {
 			pings.Add(1)
 		}

@@ -58,7 +58,7 @@ func buildServer(t *testing.T) (program string) {
 
 func TestRealServer(t *testing.T) {
 	program := buildServer(t)
-	for name, story := range map[string]func(*testing.T, *process, func(Options) *Limiter){
+	for name, scenario := range map[string]func(*testing.T, *process, func(Options) *Limiter){
 		"started late":            startedLate,
 		"killed and restarted":    killedAndRestarted,
 		"restarted between calls": restartedBetweenCalls,
@@ -67,7 +67,7 @@ func TestRealServer(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			eachConnection(t, func(t *testing.T, to func(string, Options) *Client) {
 				p := &process{t: t, program: program, port: resptest.FreePort(t)}
-				story(t, p, func(opts Options) *Limiter { return to(p.addr(), opts).MustLimiter("p", Sliding(1000, "1h")) })
+				scenario(t, p, func(opts Options) *Limiter { return to(p.addr(), opts).MustLimiter("p", Sliding(1000, "1h")) })
 			})
 		})
 	}

@@ -2,7 +2,6 @@ package client
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"slices"
@@ -19,19 +18,23 @@ import (
 // until it fails. They do not go back to a node for having recovered: one that
 // is cut off from its leader answers a probe as promptly as any.
 type remote struct {
-	nodes   []*node
-	inUse   atomic.Int64 // an index of nodes
-	timeout time.Duration
-	log     *outageLog
+	nodes     []*node
+	inUse     atomic.Int64 // an index of nodes
+	stopwatch *stopwatch
+	log       *outageLog
 }
 
 // newRemote returns a remote whose background work stops when ctx ends.
-func newRemote(ctx context.Context, servers []redis.UniversalClient, timeout time.Duration, logger *slog.Logger) *remote {
-	r := &remote{timeout: timeout, log: newOutageLog(logger)}
-	for _, server := range servers {
-		r.nodes = append(r.nodes, newNode(ctx, server, timeout))
+func newRemote(ctx context.Context, servers []redis.UniversalClient, timeout time.Duration, logger *slog.Logger) (*remote, error) {
+	watch, err := newStopwatch(timeout)
+	if err != nil {
+		return nil, err
 	}
-	return r
+	r := &remote{stopwatch: watch, log: newOutageLog(logger)}
+	for _, server := range servers {
+		r.nodes = append(r.nodes, newNode(ctx, server, timeout, watch))
+	}
+	return r, nil
 }
 
 // do runs a command at most once, and reports an outage by wrapping ErrUnavailable.
@@ -50,15 +53,13 @@ func (r *remote) do(ctx context.Context, args []any) (any, error) {
 // A reply such as OOM is an outage for its own call, and opens no breaker: it
 // made nobody wait, and other keys may still be served.
 func (r *remote) send(ctx context.Context, args []any) (reply any, err error) {
-	deadline := time.Now().Add(r.timeout)
 	first, count := r.inUse.Load(), int64(len(r.nodes))
-	seen, offered := first, false
+	seen := first
 	var mistake error // of a node that was passed over
 	for step := range count {
 		i := (first + step) % count
 		n := r.nodes[i]
-		switch cause := n.breaker.err(); {
-		case cause != nil:
+		if cause := n.breaker.err(); cause != nil {
 			if isMistake(cause) {
 				mistake = cause
 			}
@@ -66,12 +67,8 @@ func (r *remote) send(ctx context.Context, args []any) (reply any, err error) {
 				err = cause
 			}
 			continue
-		case offered:
-			reply, err = r.offerAgain(ctx, n, args, deadline)
-		default:
-			reply, err = n.batcher.do(ctx, newCommand(ctx, args...))
 		}
-		offered = true
+		reply, err = n.batcher.do(ctx, newCommand(ctx, args...))
 
 		next := i
 		if ctx.Err() == nil && isOutage(err) && !isFull(err) {
@@ -85,22 +82,7 @@ func (r *remote) send(ctx context.Context, args []any) (reply any, err error) {
 		}
 	}
 	if mistake != nil && isOutage(err) && !isFull(err) {
-		return nil, mistake // one node's outage must not hide it
-	}
-	return reply, err
-}
-
-// offerAgain sends a command in what is left of its time. A trip has the whole
-// timeout, by which its node is judged.
-func (r *remote) offerAgain(ctx context.Context, n *node, args []any, deadline time.Time) (any, error) {
-	if !time.Now().Before(deadline) {
-		return nil, timeoutError(r.timeout)
-	}
-	ctx, cancel := context.WithDeadline(ctx, deadline)
-	defer cancel()
-	reply, err := n.batcher.do(ctx, newCommand(ctx, args...))
-	if errors.Is(err, context.DeadlineExceeded) {
-		return nil, timeoutError(r.timeout)
+		return nil, mistake // one node's outage must not hide another's mistake
 	}
 	return reply, err
 }
@@ -125,7 +107,7 @@ func (r *remote) ping(ctx context.Context) error {
 	errs := make([]error, len(r.nodes))
 	var pings sync.WaitGroup
 	for i, n := range r.nodes {
-		pings.Go(func() { errs[i] = n.doPatiently(ctx, "PING") })
+		pings.Go(func() { _, errs[i] = n.batcher.doPatiently(ctx, "PING") })
 	}
 	pings.Wait()
 	if i := slices.IndexFunc(errs, isMistake); i >= 0 {

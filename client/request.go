@@ -5,8 +5,9 @@ import (
 	"rlserver/engine/limit"
 )
 
-// A request is the question of one call on a limiter.
+// A request is the operation of one call on a limiter.
 type request struct {
+	single
 	limit.Request
 	limiter *Limiter
 	key     string
@@ -41,18 +42,34 @@ func (r request) appendTerms(args []any) []any {
 	if r.ID != "" {
 		args = append(args, "ID", r.ID)
 	}
+	if r.TTL != 0 {
+		args = append(args, "TTL", limit.FormatDuration(r.TTL))
+	}
+	if r.Force {
+		args = append(args, "FORCE")
+	}
 	if r.Peek {
 		args = append(args, "PEEK")
 	}
 	return args
 }
 
-func (request) read(reply any) (limit.Decision, error) { return readDecision(reply) }
+func (r request) asPeek() request {
+	r.Peek, r.Force = true, false
+	return r
+}
 
-func (r request) ask(e *engine.Engine) (limit.Decision, error) { return e.Ask(r.name(), r.Request) }
+func (r request) charge(int) charge {
+	key := cacheKey{hashName(r.limiter.prefix, r.key), r.limiter.countHash}
+	return charge{key: key, limit: r.Limit, cost: r.Cost, token: r.ID, peek: r.Peek, force: r.Force}
+}
 
-func (r request) assume(a assumption) (limit.Decision, error) {
-	d, err := a.decide(r.Request)
+func (r request) decideLocally(e *engine.Engine) (limit.Decision, error) {
+	return e.Ask(r.name(), r.Request)
+}
+
+func (r request) decideStatically(f staticFallback) (limit.Decision, error) {
+	d, err := f.decide(r.Request)
 	if r.Shadow {
 		d.Waive()
 	}

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"time"
 
 	"rlserver/engine"
 	"rlserver/engine/limit"
@@ -20,7 +19,8 @@ var ErrNoRule = rules.ErrNoRule
 // [Options.Rules] or [Options.RulesFile].
 //
 // In an outage the fallback goes by the rules in the options. Where those have
-// none for a key, [FailOpen] admits it, and what would count it here refuses it.
+// none for a key, [FailLocal] applies the limit that the server last reported for
+// it, or else the largest that the server has reported under the prefix.
 func (c *Client) Rule(prefix string) (*Limiter, error) {
 	err := checkPrefix(prefix)
 	if err == nil && c.server == nil && c.rules == nil {
@@ -30,7 +30,7 @@ func (c *Client) Rule(prefix string) (*Limiter, error) {
 		return nil, fmt.Errorf("rlserver: rule %.64q: %w", prefix, err)
 	}
 	return &Limiter{
-		client: c, prefix: prefix, fallback: c.fallback, byRule: true,
+		client: c, prefix: prefix, fallback: c.fallback, byRule: true, countHash: kindRule,
 		plain: limit.Request{Cost: 1}, form: commandForm{name: "RL.CHECK"},
 	}, nil
 }
@@ -60,13 +60,17 @@ func loadRules(ctx context.Context, opts *Options, logger *slog.Logger) (func() 
 // A ruleRequest is a request whose limits are those of its key's rule.
 type ruleRequest struct{ request }
 
-// validate checks the call's options, which are the same under any limit.
-func (r ruleRequest) validate() error {
-	r.Limit = limit.Limit{Algorithm: limit.Fixed, Window: time.Second}
-	return r.Validate()
+func (r ruleRequest) validate() error { return r.ValidateCall() }
+
+func (r ruleRequest) asPeek() ruleRequest { return ruleRequest{r.request.asPeek()} }
+
+func (r ruleRequest) charge(int) charge {
+	c := r.request.charge(0)
+	c.prefix = r.limiter.prefix
+	return c
 }
 
-func (r ruleRequest) ask(e *engine.Engine) (d limit.Decision, err error) {
+func (r ruleRequest) decideLocally(e *engine.Engine) (d limit.Decision, err error) {
 	inForce := r.limiter.client.rules
 	if inForce == nil {
 		return d, ErrNoRule
@@ -77,18 +81,18 @@ func (r ruleRequest) ask(e *engine.Engine) (d limit.Decision, err error) {
 	return d, err
 }
 
-func (r ruleRequest) assume(a assumption) (limit.Decision, error) {
+func (r ruleRequest) decideStatically(f staticFallback) (limit.Decision, error) {
 	var rule *rules.Rule
 	if inForce := r.limiter.client.rules; inForce != nil {
 		rule = inForce().Match([]byte(r.name()))
 	}
 	if rule == nil {
-		return a.apply(a.unlimited(), r.Cost), nil
+		return f.apply(unlimited(f.nowMs), r.Cost), nil
 	}
 	requests := make([]limit.Request, len(rule.Limits))
 	for i := range requests {
 		requests[i] = r.Request
 		requests[i].Limit = rule.Limits[i]
 	}
-	return a.decideAll(requests, make([]limit.Decision, len(requests)))
+	return f.decideAll(requests, make([]limit.Decision, len(requests)))
 }

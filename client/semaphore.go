@@ -56,8 +56,8 @@ func (s *Semaphore) Acquire(ctx context.Context, key, holder string, opts ...Cal
 	for _, opt := range opts {
 		opt.applyTo(&call)
 	}
-	if call.ID != "" {
-		return Decision{}, errors.New("rlserver: a lease takes no token: its holder names it")
+	if call.ID != "" || call.TTL != 0 || call.Force {
+		return Decision{}, errors.New("rlserver: a lease takes no token, TTL or Force: its only option is Cost")
 	}
 	q.Cost = call.Cost
 	return decide(ctx, s.client, s.fallback, q)
@@ -70,34 +70,50 @@ func (s *Semaphore) Release(ctx context.Context, key, holder string) (released b
 	if err := q.validate(); err != nil {
 		return false, fmt.Errorf("rlserver: %w", err)
 	}
-	return s.client.change(ctx, func(e *engine.Engine) (bool, error) { return e.Release(q.name, holder) },
-		"RL.RELEASE", q.name, holder)
+	return s.client.update(ctx, update{
+		args:     []any{"RL.RELEASE", q.name(), holder},
+		local:    func(e *engine.Engine) (bool, error) { return e.Release(q.name(), holder) },
+		remember: func(h *history) { h.settle(hashName(s.prefix, key), holder, 0, true) },
+	})
 }
 
-// A claim is the question that asks for a lease.
+// A claim is the operation that asks for a lease.
 type claim struct {
+	single
 	limit.Claim
-	name string
+	prefix, key string
 }
 
 func (s *Semaphore) claim(key, holder string) claim {
-	q := claim{s.plain, nameOf(s.prefix, key)}
+	q := claim{Claim: s.plain, prefix: s.prefix, key: key}
 	q.Holder = holder
 	return q
 }
 
+func (q claim) name() string { return nameOf(q.prefix, q.key) }
+
 func (q claim) validate() error { return q.Validate() }
 
 func (q claim) args() []any {
-	return []any{"RL.ACQUIRE", q.name, q.Max, limit.FormatDuration(q.TTL), q.Holder, "COST", q.Cost}
+	return []any{"RL.ACQUIRE", q.name(), q.Max, limit.FormatDuration(q.TTL), q.Holder, "COST", q.Cost}
 }
 
-func (claim) read(reply any) (limit.Decision, error) { return readDecision(reply) }
+func (q claim) asPeek() claim {
+	q.Cost = 0
+	return q
+}
 
-func (q claim) ask(e *engine.Engine) (limit.Decision, error) { return e.Acquire(q.name, q.Claim) }
+func (q claim) charge(int) charge {
+	key := cacheKey{hashName(q.prefix, q.key), kindLease}
+	return charge{key: key, limit: limit.Limit{Max: q.Max, Window: q.TTL}, cost: q.Cost, token: q.Holder}
+}
 
-//nolint:unparam // the signature is that of every question
-func (q claim) assume(a assumption) (d limit.Decision, _ error) {
-	new(limit.Set).Acquire(&q.Claim, a.nowMs, &d)
-	return a.apply(d, q.Cost), nil
+func (q claim) decideLocally(e *engine.Engine) (limit.Decision, error) {
+	return e.Acquire(q.name(), q.Claim)
+}
+
+//nolint:unparam // the signature is that of every operation
+func (q claim) decideStatically(f staticFallback) (d limit.Decision, _ error) {
+	new(limit.Set).Acquire(&q.Claim, f.nowMs, &d)
+	return f.apply(d, q.Cost), nil
 }

@@ -66,15 +66,12 @@ func parseURL(raw string) (*redis.Options, error) {
 		return nil, err
 	}
 
-	// The breaker does the trying again, and no caller waits for it.
+	// The breaker retries in the background, so that no caller waits for a retry.
 	settings.MaxRetries, settings.DialerRetries = -1, 1
 	settings.ContextTimeoutEnabled = true
 	// The first call pays for the handshake, which these cut to one round trip.
 	settings.Protocol, settings.DisableIdentity = 2, true
 	// Every command goes in a pipeline, so pipelines need no pool of their own.
 	settings.PipelinePoolSize = -1
-	if settings.TLSConfig != nil {
-		settings.Dialer = checkableDialer(*settings)
-	}
 	return settings, nil
 }

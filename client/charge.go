@@ -1,0 +1,80 @@
+package client
+
+import (
+	"cmp"
+	"hash/maphash"
+	"time"
+
+	"rlserver/engine/limit"
+)
+
+// A charge is what an operation asks of one count, in the form that the history
+// takes for limits, rules and leases alike.
+type charge struct {
+	key cacheKey
+	// prefix is set for a rule, whose limit is not known.
+	prefix string
+	// limit is empty for a rule. For a lease it has only Max, and the ttl as its Window.
+	limit limit.Limit
+	cost  int64
+	token string // or the holder of a lease
+
+	peek, force bool
+}
+
+// The kinds of cacheKey that are not the hash of a limit.
+const (
+	kindRule = iota + 1
+	kindLease
+	kindBan
+)
+
+var hashSeed = maphash.MakeSeed()
+
+func hashName(prefix, key string) uint64 {
+	return maphash.Comparable(hashSeed, [2]string{prefix, key})
+}
+
+// hashCount returns a hash that is equal for limits that share a count.
+func hashCount(l limit.Limit) uint64 {
+	l.Max, l.Burst, l.Lockout = 0, 0, 0
+	return maphash.Comparable(hashSeed, l)
+}
+
+// receiptKey returns where the cost of a charge with a token is kept.
+func receiptKey(count cacheKey, token string) cacheKey {
+	return cacheKey{name: count.name ^ maphash.String(hashSeed, token), kind: count.kind}
+}
+
+// capacity returns the most that can be spent at once, or 0 for a rule.
+func (c *charge) capacity() int64 { return cmp.Or(c.limit.Burst, c.limit.Max) }
+
+// spanMs returns the longest that a charge can count, or 0 if that is not known.
+func (c *charge) spanMs() int64 {
+	window := c.limit.Window.Milliseconds()
+	switch c.limit.Algorithm {
+	case limit.Bucket:
+		return c.refillMs(c.capacity())
+	case limit.Counter:
+		return 2 * window
+	default:
+		return window
+	}
+}
+
+func (c *charge) spanOr(unknownMs int64) int64 { return cmp.Or(c.spanMs(), unknownMs) }
+
+// refillMs returns the time in which a bucket gains n tokens, or up to 1 ms more.
+func (c *charge) refillMs(n int64) int64 {
+	return scale(n, c.limit.Window.Milliseconds(), max(c.limit.Max, 1)) + 1
+}
+
+// An instant is one reading of the clock.
+type instant struct {
+	ms     int64 // since the history began, which no step of the wall clock changes
+	unixMs int64
+}
+
+func instantAt(now, start time.Time) instant {
+	return instant{ms: now.Sub(start).Milliseconds(), unixMs: now.UnixMilli()}
+}
