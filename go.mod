@@ -12,7 +12,6 @@ require (
 	github.com/hashicorp/raft v1.7.3
 	github.com/pelletier/go-toml/v2 v2.4.3
 	github.com/prometheus/client_golang v1.25.0
-	github.com/realclientip/realclientip-go v1.0.0
 	github.com/redis/go-redis/v9 v9.24.0
 	github.com/stretchr/testify v1.12.1
 	github.com/tidwall/btree v1.8.2

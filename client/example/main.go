@@ -1,8 +1,9 @@
-// Command example is a small application behind the middleware. It allows each
-// caller 5 of POST /login in a minute, and 60 of everything else.
+// Command example is a small application behind the middleware. It allows 5 failed
+// logins a minute from each address and 10 an hour on each account, and 60 other
+// requests a minute from each address. The password of every account is "secret".
 //
 //	go run ./client/example --listen 127.0.0.1:8080
-//	curl -i -X POST 127.0.0.1:8080/login
+//	curl -i 127.0.0.1:8080/login -d 'account=zoe@example.com&password=guess'
 package main
 
 import (
@@ -12,9 +13,11 @@ import (
 	"log"
 	"net"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/alecthomas/kong"
+	"golang.org/x/text/unicode/norm"
 
 	"rlserver/client"
 	"rlserver/client/httplimit"
@@ -60,9 +63,15 @@ func run(ctx context.Context, opts options) error {
 
 func newHandler(limits *client.Client, trustedProxies int) (http.Handler, error) {
 	limited, err := httplimit.New(httplimit.Options{
-		Scopes: []httplimit.Scope{
-			{Method: http.MethodPost, Path: "/login", Limiter: limits.MustLimiter("login", client.Sliding(5, "1m"))},
-		},
+		Scopes: []httplimit.Scope{{
+			Method: http.MethodPost, Path: "/login",
+			Limiter: limits.MustLimiter("login", client.Sliding(5, "1m")),
+			ByKey: []httplimit.KeyLimiter{{
+				Limiter: limits.MustLimiter("account", client.Sliding(10, "1h")),
+				Key:     func(r *http.Request, _ string) string { return account(r) },
+			}},
+			RefundIf: httplimit.StatusIs(http.StatusOK),
+		}},
 		Limiter:  limits.MustLimiter("site", client.Sliding(60, "1m")),
 		Identity: httplimit.Identity{TrustedProxies: trustedProxies},
 	})
@@ -71,11 +80,26 @@ func newHandler(limits *client.Client, trustedProxies int) (http.Handler, error)
 	}
 
 	mux := http.NewServeMux()
-	mux.HandleFunc("POST /login", func(w http.ResponseWriter, _ *http.Request) {
-		fmt.Fprintln(w, "Logged in.")
-	})
+	mux.HandleFunc("POST /login", login)
 	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
 		fmt.Fprintf(w, "Hello. You are counted as %s.\n", limited.Key(r))
 	})
-	return limited.Wrap(mux), nil
+	// The account's key reads the form, so the cap on its size goes outside.
+	return http.MaxBytesHandler(limited.Wrap(mux), 1<<20), nil
+}
+
+// account returns the one spelling of the account that a login names. The limiter
+// and the handler both use it, so that no other spelling gets a fresh count.
+func account(r *http.Request) string {
+	return strings.ToLower(strings.TrimSpace(norm.NFKC.String(r.PostFormValue("account"))))
+}
+
+func login(w http.ResponseWriter, r *http.Request) {
+	name := account(r)
+	if name == "" || r.PostFormValue("password") != "secret" {
+		http.Error(w, "Wrong account or password.", http.StatusUnauthorized)
+		return
+	}
+	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
+	fmt.Fprintf(w, "Logged in as %s.\n", name)
 }

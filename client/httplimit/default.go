@@ -10,7 +10,7 @@ import (
 )
 
 // Middlewares that are given no limiter share one embedded client, which lasts
-// as long as the process. So none of them has anything to close.
+// as long as the process, so a Middleware needs no Close.
 var (
 	defaultClient   = sync.OnceValues(func() (*client.Client, error) { return client.New(client.Options{}) })
 	defaultLimiters atomic.Int64

@@ -68,6 +68,25 @@ func ExampleMiddleware_Wrap() {
 	// GET /search: 200, 9 left
 }
 
+func ExampleScope_failedLogins() {
+	limits, _ := client.New(client.Options{})
+	defer limits.Close()
+	limited, _ := httplimit.New(httplimit.Options{Scopes: []httplimit.Scope{{
+		Method: "POST", Path: "/login",
+		Limiter:  limits.MustLimiter("login", client.Sliding(3, "15m")),
+		RefundIf: httplimit.StatusIs(http.StatusSeeOther),
+	}}})
+	login := func(status int) http.Handler {
+		return limited.Wrap(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(status) }))
+	}
+
+	try(login(http.StatusUnauthorized), "POST", "/login")
+	try(login(http.StatusSeeOther), "POST", "/login")
+	// Output:
+	// POST /login: 401, 2 left
+	// POST /login: 303, 2 left
+}
+
 func ExampleIdentity() {
 	limited, _ := httplimit.New(httplimit.Options{Identity: httplimit.Identity{TrustedProxies: 1}})
 

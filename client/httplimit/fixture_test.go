@@ -66,8 +66,8 @@ func get(h http.Handler, headers ...string) *httptest.ResponseRecorder {
 	return serve(h, request("GET /", headers...))
 }
 
-// standing returns a response's limit and what remains of it, as in "4 of 5".
-func standing(w *httptest.ResponseRecorder) string {
+// quotaOf returns a response's limit and what remains of it, as in "4 of 5".
+func quotaOf(w *httptest.ResponseRecorder) string {
 	if w.Header().Get("X-RateLimit-Limit") == "" {
 		return ""
 	}

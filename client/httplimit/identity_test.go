@@ -1,10 +1,14 @@
 package httplimit
 
 import (
+	"log/slog"
 	"net/http"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+
+	"rlserver/client"
 )
 
 const (
@@ -14,7 +18,7 @@ const (
 
 func identify(t *testing.T, id Identity, r *http.Request) string {
 	t.Helper()
-	return newMiddleware(t, Options{Identity: id}).Key(r)
+	return newMiddleware(t, Options{Identity: id, Logger: slog.New(slog.DiscardHandler)}).Key(r)
 }
 
 func TestOneCallerInEverySpellingOfItsAddress(t *testing.T) {
@@ -46,7 +50,7 @@ func TestForwardingHeadersAreBelievedOnlyAsTold(t *testing.T) {
 		header   = Identity{Header: "cf-connecting-ip"}
 		both     = Identity{Header: "CF-Connecting-IP", TrustedRanges: ranges.TrustedRanges}
 	)
-	const cf, stranger = "CF-Connecting-IP: ", "203.0.113.9:1"
+	const cf, direct = "CF-Connecting-IP: ", "203.0.113.9:1"
 	for _, tc := range []struct {
 		name string
 		id   Identity
@@ -63,13 +67,20 @@ func TestForwardingHeadersAreBelievedOnlyAsTold(t *testing.T) {
 		{"too few entries", two, from(proxy, xff+"1.1.1.1"), "unknown"},
 		{"ranges", ranges, from(proxy, xff+"1.1.1.1, 198.51.100.7, 192.0.2.7, 10.1.1.1"), "198.51.100.7"},
 		{"ranges, mapped peer", ranges, from("[::ffff:10.0.0.1]:1", xff+"198.51.100.7"), "198.51.100.7"},
-		{"ranges, past the proxy", ranges, from(stranger, xff+"1.1.1.1"), "203.0.113.9"},
+		{"ranges, past the proxy", ranges, from(direct, xff+"1.1.1.1"), "203.0.113.9"},
 		{"ranges, unknown peer", ranges, from("@", xff+"1.1.1.1"), "unknown"},
 		{"ranges, rubbish on the way", ranges, from(proxy, xff+"1.1.1.1, rubbish"), "unknown"},
+		{"ranges, a caller inside them", ranges, from(proxy, xff+"10.2.2.2, 10.1.1.1"), "10.2.2.2"},
+		{"ranges, no header", ranges, from(proxy, "Forwarded: for=1.1.1.1"), "unknown"},
+		{"Forwarded", Identity{Header: "forwarded"}, from(proxy, xff+"1.1.1.1", "Forwarded: for=1.1.1.1, for=198.51.100.7"), "198.51.100.7"},
+		{"Forwarded, two proxies", Identity{Header: "Forwarded", TrustedProxies: 2}, from(proxy, "Forwarded: for=1.1.1.1,for=198.51.100.7", "Forwarded: for=10.0.0.2"), "198.51.100.7"},
+		{"Forwarded, ranges", Identity{Header: "Forwarded", TrustedRanges: ranges.TrustedRanges}, from(proxy, `Forwarded: for="[2001:db8::1]:1", for=10.0.0.2`), "2001:db8::/64"},
+		{"Forwarded, missing", Identity{Header: "Forwarded"}, from(proxy, xff+"1.1.1.1"), "unknown"},
+		{"CloudFront", Identity{Header: "CloudFront-Viewer-Address"}, from(proxy, "CloudFront-Viewer-Address: 2001:db8:0:1:2:3:4:5:46532"), "2001:db8:0:1::/64"},
 		{"one header", header, from(proxy, cf+"198.51.100.7", xff+"1.1.1.1"), "198.51.100.7"},
 		{"one header, missing", header, from(proxy, xff+"1.1.1.1"), "unknown"},
 		{"one header from a proxy", both, from(proxy, cf+"198.51.100.7"), "198.51.100.7"},
-		{"one header past the proxy", both, from(stranger, cf+"1.1.1.1"), "203.0.113.9"},
+		{"one header past the proxy", both, from(direct, cf+"1.1.1.1"), "203.0.113.9"},
 	} {
 		assert.Equal(t, "ip:"+tc.want, identify(t, tc.id, tc.r), tc.name)
 	}
@@ -88,23 +99,40 @@ func TestInvalidIdentityNamesTheCause(t *testing.T) {
 	for want, id := range map[string]Identity{
 		"invalid IPv6Prefix 129":    {IPv6Prefix: 129},
 		"invalid TrustedProxies -1": {TrustedProxies: -1},
-		"cannot be combined":        {TrustedProxies: 1, Header: "X-Real-IP"},
+		"cannot be combined":        {TrustedProxies: 1, TrustedRanges: []string{"10.0.0.0/8"}},
 		"10.0.0.0/33":               {TrustedRanges: []string{"10.0.0.0/33"}},
-		"use TrustedProxies":        {Header: "x-forwarded-for"},
+		"keep Header":               {TrustedProxies: 2, Header: "X-Real-IP"},
 		"want a header's name":      {Header: "X-Real-IP:"},
 	} {
-		_, err := New(Options{Identity: id})
+		_, err := New(Options{Identity: id, Logger: slog.New(slog.DiscardHandler)})
 		assert.ErrorContains(t, err, want)
 	}
 }
 
-func FuzzCallerCannotChooseItsAddress(f *testing.F) {
-	for _, seed := range []string{"", "1.1.1.1", "1.1.1.1,", "[::1", `"`, "10.0.0.9, 10.0.0.8"} {
-		f.Add(seed)
+func TestMissingAddressIsLoggedOnce(t *testing.T) {
+	var log strings.Builder
+	m := newMiddleware(t, Options{Identity: Identity{Header: "Forwarded"}, Logger: slog.New(slog.NewTextHandler(&log, nil))})
+	m.Key(from(proxy, "Forwarded: for=198.51.100.7"))
+	assert.Empty(t, log.String())
+	for range 3 {
+		m.Key(from(proxy, xff+"1.1.1.1", "Forwarded: for=_hidden"))
 	}
-	f.Fuzz(func(t *testing.T, forged string) {
-		r := from(proxy, xff+forged+", 198.51.100.7")
-		assert.Equal(t, "ip:198.51.100.7", identify(t, Identity{TrustedProxies: 1}, r))
-		assert.Equal(t, "ip:198.51.100.7", identify(t, Identity{TrustedRanges: []string{"10.0.0.0/8"}}, r))
-	})
+	assert.Equal(t, 1, strings.Count(log.String(), "\n"))
+	assert.Contains(t, log.String(), `header=Forwarded value="for=_hidden"`)
+	assert.NotContains(t, log.String(), "X-Forwarded-For", "the caller may have written that")
+}
+
+func TestRefusingAnUntrustedProxyIsLoggedOnce(t *testing.T) {
+	var log strings.Builder
+	h := newMiddleware(t, Options{
+		Limiter: frozenClient(t).MustLimiter("p", client.Sliding(0, "1m")),
+		Logger:  slog.New(slog.NewTextHandler(&log, nil)),
+	}).Wrap(hello)
+	serve(h, from(proxy))
+	serve(h, from("203.0.113.9:1", xff+"1.1.1.1"))
+	assert.Empty(t, log.String())
+	for range 3 {
+		serve(h, from(proxy, xff+"1.1.1.1"))
+	}
+	assert.Equal(t, 1, strings.Count(log.String(), "looks like a proxy"))
 }

@@ -22,7 +22,7 @@ import (
 func TestNoOptionsIsSixtyAMinuteForEachCaller(t *testing.T) {
 	h := newMiddleware(t, Options{}).Wrap(hello)
 	for i := range 60 {
-		require.Equal(t, fmt.Sprint(59-i, " of 60"), standing(get(h)))
+		require.Equal(t, fmt.Sprint(59-i, " of 60"), quotaOf(get(h)))
 	}
 	assert.Equal(t, http.StatusTooManyRequests, serve(h, request("POST /other")).Code)
 	assert.Equal(t, http.StatusOK, serve(h, from("198.51.100.7:1")).Code)
@@ -84,7 +84,7 @@ func TestCostSkipAndOnRefusal(t *testing.T) {
 			http.Error(w, fmt.Sprint(d.Remaining, " left"), http.StatusPaymentRequired)
 		},
 	}).Wrap(hello)
-	assert.Equal(t, "3 of 10", standing(get(h, "Load: 1234567")))
+	assert.Equal(t, "3 of 10", quotaOf(get(h, "Load: 1234567")))
 
 	w := get(h, "Load: 1234")
 	assert.Equal(t, http.StatusPaymentRequired, w.Code)
@@ -94,7 +94,7 @@ func TestCostSkipAndOnRefusal(t *testing.T) {
 
 	w = serve(h, request("GET /healthz", "Load: 1234"))
 	assert.Equal(t, "hello", w.Body.String())
-	assert.Empty(t, standing(w))
+	assert.Empty(t, quotaOf(w))
 }
 
 func TestCustomKey(t *testing.T) {
@@ -121,7 +121,7 @@ func TestHeadersOnRefusalOnly(t *testing.T) {
 		IETFHeaders:          true,
 	}).Wrap(hello)
 	assert.Equal(t, http.Header{"Content-Type": {"text/plain; charset=utf-8"}}, get(h).Header())
-	assert.Equal(t, "0 of 1", standing(get(h)))
+	assert.Equal(t, "0 of 1", quotaOf(get(h)))
 }
 
 func TestStackedLimitsReportTheTightest(t *testing.T) {
@@ -142,7 +142,7 @@ func TestStackedLimitsReportTheTightest(t *testing.T) {
 		h = newMiddleware(t, Options{Limiter: c.MustLimiter("outer", tc.outer)}).Wrap(h)
 		for _, want := range tc.want {
 			w := get(h)
-			assert.Equal(t, want, standing(w), tc.name)
+			assert.Equal(t, want, quotaOf(w), tc.name)
 			assert.Equal(t, []string{fmt.Sprint(enginetest.Start.Add(tc.reset).Unix())}, w.Header().Values("X-RateLimit-Reset"), tc.name)
 		}
 	}
@@ -161,15 +161,15 @@ func TestIETFHeaders(t *testing.T) {
 		}
 
 		h := wrap("login", client.Sliding(2, "1m"))
-		assert.Equal(t, `"login";q=2;w=60 "login";r=1;t=60`, fields(h))
+		assert.Equal(t, `"login";q=2;w=60 "login";r=1;t=60;a=1;w=60`, fields(h))
 		time.Sleep(20500 * time.Millisecond)
-		assert.Equal(t, `"login";q=2;w=60 "login";r=0;t=60`, fields(h))
-		assert.Equal(t, `"login";q=2;w=60 "login";r=0;t=40`, fields(h), "a refusal agrees with Retry-After")
+		assert.Equal(t, `"login";q=2;w=60 "login";r=0;t=60;a=0;w=60`, fields(h))
+		assert.Equal(t, `"login";q=2;w=60 "login";r=0;t=40;a=0;w=40`, fields(h), "a refusal agrees with Retry-After")
 
-		assert.Equal(t, `"p";q=5 "p";r=4;t=1`, fields(wrap("p", client.Fixed(5, "500ms"))))
-		assert.Equal(t, `"p";q=9 "p";r=8;t=2`, fields(wrap("p", client.Bucket(5, "10s").Burst(9))))
-		assert.Equal(t, `"p";q=999999999999999;w=1 "p";r=999999999999999;t=1`, fields(wrap("p", client.Fixed(1e15, "1s"))))
-		assert.Equal(t, `"%22%5C%0A%C3%A9";q=0;w=1 "%22%5C%0A%C3%A9";r=0;t=0`, fields(wrap("\"\\\né", client.Fixed(0, "1s"))))
+		assert.Equal(t, `"p";q=5 "p";r=4;t=1;a=4;w=1`, fields(wrap("p", client.Fixed(5, "500ms"))))
+		assert.Equal(t, `"p";q=9 "p";r=8;t=2;a=8;w=2`, fields(wrap("p", client.Bucket(5, "10s").Burst(9))))
+		assert.Equal(t, `"p";q=999999999999999;w=1 "p";r=999999999999999;t=1;a=999999999999999;w=1`, fields(wrap("p", client.Fixed(1e15, "1s"))))
+		assert.Equal(t, `"%22%5C%0A%C3%A9";q=0;w=1 "%22%5C%0A%C3%A9";r=0;t=0;a=0;w=0`, fields(wrap("\"\\\né", client.Fixed(0, "1s"))))
 	})
 }
 

@@ -5,24 +5,26 @@ import (
 	"sync/atomic"
 )
 
-// numerals remembers the text of recent numbers. Responses name the same limit
-// and the same few seconds over and over, and formatting them is a good part of
-// what the middleware costs. See BenchmarkAdmitted.
+// numerals caches the header values of recent numbers. Responses repeat the same
+// limit and the same few reset times, and formatting them is a good part of what
+// the middleware costs. See BenchmarkAdmitted.
 //
 // The zero value is ready, and safe for concurrent use.
 type numerals [256]atomic.Pointer[numeral]
 
 type numeral struct {
 	n    int64
-	text string
+	text [1]string
 }
 
-func (ns *numerals) format(n int64) string {
+// values returns n as a header's values. Responses share the slice. Its capacity
+// is one, so Header.Add copies it, and Header.Set replaces it.
+func (ns *numerals) values(n int64) []string {
 	slot := &ns[uint64(n)%uint64(len(ns))]
 	known := slot.Load()
 	if known == nil || known.n != n {
-		known = &numeral{n, strconv.FormatInt(n, 10)}
+		known = &numeral{n, [1]string{strconv.FormatInt(n, 10)}}
 		slot.Store(known)
 	}
-	return known.text
+	return known.text[:]
 }

@@ -12,8 +12,8 @@ import (
 var errPattern = errors.New(`want a path such as "/login", a prefix such as "/api/*" or a suffix such as "*.pdf", ` +
 	"with no query, {name} or :name, percent-encoding, dot segment or empty segment")
 
-// unmatchable finds the syntax of URLs and of routers, which a pattern lacks, and
-// the segments that readPath takes out.
+// unmatchable finds what no path from readPath contains: a query, a router's
+// placeholder, percent-encoding, and empty or dot segments.
 var unmatchable = regexp.MustCompile(`[?{}%]|/:|//|/\.\.?(/|$)`)
 
 // A pattern matches the paths that readPath returns.
@@ -22,8 +22,8 @@ type pattern struct {
 	prefix, suffix bool
 }
 
-// parsePattern turns away what could never match, as that would leave a route
-// without its limit and say nothing.
+// parsePattern rejects a pattern that could never match, since its route would
+// silently go unlimited.
 func parsePattern(s string) (pattern, error) {
 	var p pattern
 	if p.text, p.suffix = strings.CutPrefix(strings.ToLower(s), "*"); !p.suffix {
@@ -49,11 +49,13 @@ func (p pattern) matches(path string) bool {
 	}
 }
 
-// readPath returns the ways in which a router may read a path. The resolved one
-// takes %2F for a slash, and then follows dot segments. The others, which an
-// ordinary path lacks, take %2F either way, and follow dot segments before
-// decoding, after it, or never. All are decoded, in lower case, and have no
-// empty segments.
+// readPath returns every way in which a router may interpret a path. All are
+// decoded, in lower case, and have no empty segments.
+//
+// In resolved, %2F is a slash and dot segments are then removed. An ordinary path
+// has no others. A path with %2F or dot segments has one for each choice that a
+// router can make: %2F as a slash or not, and dot segments removed before
+// decoding, after it, or never.
 func readPath(u *url.URL) (resolved string, others []string) {
 	decoded := strings.ToLower(u.Path)
 	if !strings.HasPrefix(decoded, "/") {

@@ -26,7 +26,7 @@ func TestScopeNamesARule(t *testing.T) {
 	h := m.Wrap(hello)
 
 	w := serve(h, request("POST /login"))
-	assert.Equal(t, "0 of 1", standing(w))
+	assert.Equal(t, "0 of 1", quotaOf(w))
 	assert.Equal(t, `"login";q=1`, w.Header().Get("RateLimit-Policy"))
 	assert.Equal(t, http.StatusTooManyRequests, serve(h, request("POST /login")).Code)
 	assert.Equal(t, http.StatusInternalServerError, serve(h, request("GET /typo")).Code)
@@ -34,7 +34,7 @@ func TestScopeNamesARule(t *testing.T) {
 	for _, line := range []string{"GET /free", "GET /trial"} {
 		w = serve(h, request(line))
 		assert.Equal(t, "hello", w.Body.String())
-		assert.Empty(t, standing(w))
+		assert.Empty(t, quotaOf(w))
 		assert.Empty(t, w.Header().Get("RateLimit"))
 	}
 
@@ -42,7 +42,7 @@ func TestScopeNamesARule(t *testing.T) {
 	w = serve(h, request("GET /free"))
 	assert.Equal(t, http.StatusTooManyRequests, w.Code)
 	assert.Equal(t, "3600", w.Header().Get("Retry-After"))
-	assert.Empty(t, standing(w))
+	assert.Empty(t, quotaOf(w))
 }
 
 func TestCalendarPolicyHasNoWindow(t *testing.T) {

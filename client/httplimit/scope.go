@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 
 	"rlserver/client"
@@ -21,29 +22,75 @@ type Scope struct {
 	// Letter case, percent-encoding, dot segments and extra slashes in a
 	// request make no difference.
 	Path string
-	// Limiter has a limit of its own, or names a server rule: see [client.Client.Rule].
+	// Limiter counts by [Middleware.Key]. It has a limit of its own, or names a
+	// server rule: see [client.Client.Rule].
 	Limiter *client.Limiter
+	// ByKey are further limiters, each with a key of its own, such as the account
+	// that a login names. A request must pass Limiter, if there is one, and then
+	// each of these.
+	ByKey []KeyLimiter
+
+	// RefundIf picks the responses that do not count, such as good logins: see
+	// [StatusIs]. Every request is charged before the handler runs, so parallel
+	// guesses cannot exceed the limit, and is refunded before its response is sent.
+	//
+	// The charge stays if the handler writes nothing, flushes before it has chosen
+	// a status, panics or hijacks the connection, or if the caller hangs up first.
+	// A request that one of the scope's limiters refuses costs nothing in the others.
+	RefundIf func(Outcome) bool
 }
 
-// A table finds the limiter for a request.
+// A KeyLimiter is a limiter with a key of its own.
+type KeyLimiter struct {
+	Limiter *client.Limiter
+	// Key is like [Options.Key]. Return one spelling for each account, or every
+	// variant of a name gets a fresh count.
+	Key func(r *http.Request, identity string) string
+}
+
+// A check is one limiter that a request must pass. The functions are behind
+// pointers so that two checks can be compared.
+type check struct {
+	limiter  *client.Limiter
+	key      *keyFunc            // nil for Options.Key
+	refundIf *func(Outcome) bool // nil if every outcome counts
+}
+
+func newCheck(limiter *client.Limiter, key *keyFunc, refundIf *func(Outcome) bool) []check {
+	if limiter == nil {
+		return nil
+	}
+	if *refundIf == nil {
+		refundIf = nil
+	}
+	return []check{{limiter, key, refundIf}}
+}
+
+// A table finds the checks for a request.
 type table struct {
 	rows         []row
-	writes, rest *client.Limiter
+	writes, rest []check
 }
 
 type row struct {
-	method  string
-	path    pattern
-	limiter *client.Limiter
+	method string
+	path   pattern
+	checks []check
 }
 
-func newTable(scopes []Scope, writes, rest *client.Limiter) (table, error) {
-	if len(scopes) == 0 && writes == nil && rest == nil {
-		limiter, err := newDefaultLimiter()
-		return table{writes: limiter, rest: limiter}, err
+func newTable(opts *Options) (table, error) {
+	rest := opts.Limiter
+	if len(opts.Scopes) == 0 && opts.Writes == nil && rest == nil {
+		var err error
+		if rest, err = newDefaultLimiter(); err != nil {
+			return table{}, err
+		}
 	}
-	t := table{writes: cmp.Or(writes, rest), rest: rest}
-	for _, s := range scopes {
+	t := table{writes: newCheck(cmp.Or(opts.Writes, rest), nil, &opts.RefundIf), rest: newCheck(rest, nil, &opts.RefundIf)}
+	if opts.RefundIf != nil && t.writes == nil {
+		return table{}, errors.New("Options.RefundIf applies to Writes and Limiter, and there is neither: set RefundIf on the scope")
+	}
+	for _, s := range opts.Scopes {
 		row, err := newRow(s)
 		if err != nil {
 			return table{}, fmt.Errorf("scope %q: %w", strings.TrimSpace(s.Method+" "+s.Path), err)
@@ -54,7 +101,14 @@ func newTable(scopes []Scope, writes, rest *client.Limiter) (table, error) {
 }
 
 func newRow(s Scope) (row, error) {
-	if s.Limiter == nil {
+	checks := newCheck(s.Limiter, nil, &s.RefundIf)
+	for _, keyed := range s.ByKey {
+		if keyed.Limiter == nil || keyed.Key == nil {
+			return row{}, errors.New("each of ByKey needs a Limiter and a Key")
+		}
+		checks = append(checks, newCheck(keyed.Limiter, &keyed.Key, &s.RefundIf)...)
+	}
+	if len(checks) == 0 {
 		return row{}, errors.New("it has no limiter: to exempt requests, use Skip")
 	}
 	method := strings.ToUpper(s.Method)
@@ -62,50 +116,57 @@ func newRow(s Scope) (row, error) {
 		return row{}, errors.New(`want one method, such as "POST", or "" for any`)
 	}
 	path, err := parsePattern(s.Path)
-	return row{method, path, s.Limiter}, err
+	return row{method, path, checks}, err
 }
 
-// find appends the limiters that r has to pass to found, which must be empty.
+// find returns the checks that r has to pass. The caller must not change them.
 //
-// Routers disagree on a path such as /api/..%2Fstatic, and which is behind is
-// not known. So there is a limiter for each of its readings, and a strict one
-// cannot be traded for a lax one.
-func (t *table) find(found []*client.Limiter, r *http.Request) []*client.Limiter {
+// Routers disagree on what a path such as /api/..%2Fstatic means, and we do not
+// know which router is behind us. So r gets the checks of every interpretation,
+// and an odd path cannot swap a strict limit for a lax one.
+func (t *table) find(r *http.Request) []check {
 	if len(t.rows) == 0 {
-		return include(found, t.unmatched(r.Method))
+		return t.unmatched(r.Method)
 	}
 	resolved, others := readPath(r.URL)
-	found = include(found, t.match(r.Method, resolved))
+	found := t.match(r.Method, resolved)
+	if len(others) > 0 {
+		found = slices.Clone(found)
+	}
 	for _, path := range others {
-		found = include(found, t.match(r.Method, path))
+		for _, c := range t.match(r.Method, path) {
+			found = include(found, c)
+		}
 	}
 	return found
 }
 
-// include adds a limiter, if there is one, so that no count is charged twice.
-func include(found []*client.Limiter, limiter *client.Limiter) []*client.Limiter {
-	if limiter == nil {
-		return found
-	}
-	for i, other := range found {
-		if stricter, shared := other.Stricter(limiter); shared {
-			found[i] = stricter
+// include adds a check. Two checks on the same count become the stricter of them,
+// so that the count is not charged twice.
+func include(found []check, c check) []check {
+	for i := range found {
+		other := &found[i]
+		if stricter, shared := other.limiter.Stricter(c.limiter); shared && other.key == c.key {
+			other.limiter = stricter
+			if other.refundIf != c.refundIf {
+				other.refundIf = nil
+			}
 			return found
 		}
 	}
-	return append(found, limiter)
+	return append(found, c)
 }
 
-func (t *table) match(method, path string) *client.Limiter {
+func (t *table) match(method, path string) []check {
 	for i := range t.rows {
 		if row := &t.rows[i]; row.covers(method) && row.path.matches(path) {
-			return row.limiter
+			return row.checks
 		}
 	}
 	return t.unmatched(method)
 }
 
-func (t *table) unmatched(method string) *client.Limiter {
+func (t *table) unmatched(method string) []check {
 	switch method {
 	case http.MethodGet, http.MethodHead, http.MethodOptions, http.MethodTrace:
 		return t.rest

@@ -48,8 +48,8 @@ func TestScopes(t *testing.T) {
 	} {
 		for _, line := range lines {
 			var got []string
-			for _, limiter := range m.table.find(nil, request(line)) {
-				got = append(got, limiter.Prefix())
+			for _, c := range m.table.find(request(line)) {
+				got = append(got, c.limiter.Prefix())
 			}
 			assert.Equal(t, want, strings.Join(got, " "), line)
 		}
@@ -61,7 +61,7 @@ func TestWhatNoLimiterCoversIsNotLimited(t *testing.T) {
 	none := c.MustLimiter("none", client.Sliding(0, "1m"))
 	h := newMiddleware(t, Options{Writes: none}).Wrap(hello)
 	assert.Equal(t, http.StatusOK, get(h).Code)
-	assert.Empty(t, standing(get(h)))
+	assert.Empty(t, quotaOf(get(h)))
 	assert.Equal(t, http.StatusTooManyRequests, serve(h, request("POST /")).Code)
 
 	h = newMiddleware(t, Options{Scopes: []Scope{{Path: "/api/*", Limiter: none}}}).Wrap(hello)
@@ -78,7 +78,7 @@ func TestReadingsChargeASharedCountOnce(t *testing.T) {
 		"1 of 2": {c.MustLimiter("c", client.Sliding(2, "1m")), five("c")},
 	} {
 		h := newMiddleware(t, Options{Scopes: []Scope{{Path: "/api/*", Limiter: pair[0]}}, Limiter: pair[1]}).Wrap(hello)
-		assert.Equal(t, want, standing(serve(h, request("GET /api/../x"))))
+		assert.Equal(t, want, quotaOf(serve(h, request("GET /api/../x"))))
 	}
 }
 
@@ -136,9 +136,9 @@ func FuzzNoPathSlipsPastItsScope(f *testing.F) {
 			return
 		}
 		r := &http.Request{Method: http.MethodGet, URL: u}
-		found := m.table.find(nil, r)
+		found := m.table.find(r)
 		if route := serve(mux, r).Header().Get("Route"); route != "" {
-			assert.Contains(t, found, limiters[route], route)
+			assert.Contains(t, found, check{limiter: limiters[route]}, route)
 		}
 	})
 }

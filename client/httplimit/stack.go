@@ -3,6 +3,7 @@ package httplimit
 import (
 	"context"
 	"net/http"
+	"sync/atomic"
 	"time"
 
 	"rlserver/client"
@@ -15,49 +16,68 @@ type charge struct {
 	cost    int64
 }
 
-// A usedUp is a charge that was admitted, and left no room for another like it.
-// If a limit further in refuses the request, the retry has to wait for both.
-type usedUp struct {
+// peek returns the decision that the charge would get now. It reports false if
+// the count that gave the earlier decision cannot be reached.
+func (c *charge) peek(earlier client.Decision) (client.Decision, bool) {
+	d, err := c.limiter.Peek(context.Background(), c.key, client.Cost(c.cost))
+	return d, err == nil && (!d.Degraded || earlier.Degraded)
+}
+
+// exhausts reports whether the charge, admitted by d, left no room for another like it.
+func (c *charge) exhausts(d client.Decision) bool {
+	return d.Remaining < c.cost && d.Limit != client.NoLimit && !c.limiter.IsShadow()
+}
+
+// An exhausted is a charge that was admitted and exhausted its limit. If an inner
+// limit refuses the request, a retry has to wait for both. So these form a list,
+// which inner middlewares find in the request's context.
+type exhausted struct {
 	charge
 	decision client.Decision
-	outer    *usedUp
+	outer    *exhausted
+	peeked   atomic.Bool // a Retry-After already allows for this and all outer limits
 }
 
-type usedUpKey struct{}
+type exhaustedKey struct{}
 
-func lastUsedUp(r *http.Request) *usedUp {
-	last, _ := r.Context().Value(usedUpKey{}).(*usedUp)
-	return last
-}
-
-// noteIfUsedUp returns r, with a note of c if that used up its limit. Any other
-// request carries no state, and so costs nothing.
-func noteIfUsedUp(r *http.Request, c charge, d client.Decision) *http.Request {
-	if d.Remaining >= c.cost || d.Limit == client.NoLimit || c.limiter.IsShadow() {
-		return r
-	}
-	return r.WithContext(context.WithValue(r.Context(), usedUpKey{}, &usedUp{c, d, lastUsedUp(r)}))
+func exhaustedIn(ctx context.Context) *exhausted {
+	e, _ := ctx.Value(exhaustedKey{}).(*exhausted)
+	return e
 }
 
 // longestWait returns the refusal that lasts longest: d, or one that a retry
-// would meet at a limit that r has used up.
-func longestWait(r *http.Request, limiter *client.Limiter, d client.Decision) (*client.Limiter, client.Decision) {
-	for u := lastUsedUp(r); u != nil && canRetry(d); u = u.outer {
-		if retry := u.retry(); retry.RetryAfter > d.RetryAfter {
-			limiter, d = u.limiter, retry
+// would get from a limit in the list.
+func (e *exhausted) longestWait(limiter *client.Limiter, d client.Decision) (*client.Limiter, client.Decision) {
+	for ; e != nil && canRetry(d); e = e.outer {
+		e.peeked.Store(true)
+		if retry := e.retry(); retry.RetryAfter > d.RetryAfter {
+			limiter, d = e.limiter, retry
 		}
 	}
 	return limiter, d
 }
 
-// retry returns the decision that the same charge would get now. It has to ask,
-// as most limits have room again long before their reset. If the count cannot
-// be had, the reset is the wait that is sure to do.
-func (u *usedUp) retry() client.Decision {
-	d, err := u.limiter.Peek(context.Background(), u.key, client.Cost(u.cost))
-	if err != nil || d.Degraded && !u.decision.Degraded {
-		d = u.decision
+// retry returns the decision that a retry would get now. It has to peek, since
+// most limits have room again long before their reset. If the peek fails, it
+// gives the time to the reset, which is always long enough.
+func (e *exhausted) retry() client.Decision {
+	d, ok := e.peek(e.decision)
+	if !ok {
+		d = e.decision
 		d.Allowed, d.RetryAfter = false, time.Until(d.ResetAt)
 	}
 	return d
+}
+
+// extendRetryAfter lengthens the Retry-After of the handler, or of the service
+// behind it, if a limit that this request exhausted needs a longer wait.
+func (x *exchange) extendRetryAfter(h http.Header) {
+	if x.exhausted == nil || x.exhausted.peeked.Load() {
+		return
+	}
+	if wait, ok := retryAfter(h); ok {
+		if limiter, d := x.exhausted.longestWait(nil, client.Decision{RetryAfter: wait}); limiter != nil {
+			x.m.setHeaders(h, nil, limiter, d)
+		}
+	}
 }

@@ -11,16 +11,16 @@ import (
 	"rlserver/client"
 )
 
-func TestRefusalWaitsForAnOuterLimitThatIsUsedUp(t *testing.T) {
+func TestRefusalWaitsForAnOuterLimitThatIsExhausted(t *testing.T) {
 	for _, tc := range []struct {
 		outer client.Limit
 		wait  time.Duration
 		field string
 	}{
-		{client.Sliding(2, "1m"), 55 * time.Second, `"outer";r=0;t=55`},
-		{client.Bucket(2, "1m"), 25 * time.Second, `"outer";r=0;t=25`},
-		{client.Sliding(2, "6s"), 5 * time.Second, `"inner";r=0;t=5`},
-		{client.Sliding(3, "1m"), 5 * time.Second, `"inner";r=0;t=5`},
+		{client.Sliding(2, "1m"), 55 * time.Second, `"outer";r=0;t=55;a=0;w=55`},
+		{client.Bucket(2, "1m"), 25 * time.Second, `"outer";r=0;t=25;a=0;w=25`},
+		{client.Sliding(2, "6s"), 5 * time.Second, `"inner";r=0;t=5;a=0;w=5`},
+		{client.Sliding(3, "1m"), 5 * time.Second, `"inner";r=0;t=5;a=0;w=5`},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			c := newClient(t, client.Options{})

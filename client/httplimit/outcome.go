@@ -1,0 +1,89 @@
+package httplimit
+
+import (
+	"context"
+	"net/http"
+	"slices"
+
+	"rlserver/client"
+)
+
+// An Outcome is a handler's response, just before its header is sent.
+type Outcome struct {
+	Request *http.Request
+	Status  int
+	Header  http.Header
+}
+
+// StatusIs returns a [Scope.RefundIf] that refunds responses with these statuses.
+func StatusIs(statuses ...int) func(Outcome) bool {
+	statuses = slices.Clone(statuses)
+	return func(o Outcome) bool { return slices.Contains(statuses, o.Status) }
+}
+
+// A reservation is a charge that may be refunded. It is made before the handler
+// runs: if failures were charged afterwards, any number of parallel guesses would
+// pass before the first was counted.
+type reservation struct {
+	charge
+	token    string
+	decision client.Decision
+	refundIf func(Outcome) bool // nil for a preflight
+	refunded bool
+}
+
+// settle refunds the reservations that the outcome does not count against, and
+// puts the resulting limit headers in x.pending. The status is noStatus if the
+// handler chose none.
+func (x *exchange) settle(status int, h http.Header) {
+	for i := range x.reservations {
+		res := &x.reservations[i]
+		if res.refundIf == nil {
+			continue
+		}
+		// After a hang-up the status may be a timeout's or a proxy's, and not a verdict.
+		if status >= http.StatusOK && x.request.Context().Err() == nil && res.refundIf(Outcome{x.request, status, h}) {
+			x.refund(res)
+			x.refresh(res)
+		}
+		x.m.setHeaders(x.pendingHeader(), nil, res.limiter, res.decision)
+	}
+}
+
+func (x *exchange) refund(res *reservation) {
+	_, err := res.limiter.Settle(context.Background(), res.key, res.token, 0)
+	if err != nil {
+		x.m.logRefundError(x.request, err)
+	}
+	// A fallback's charge is in this process, and is refunded in an outage too.
+	res.refunded = err == nil || res.decision.Degraded
+}
+
+func (x *exchange) refundAll() {
+	for i := range x.reservations {
+		x.refund(&x.reservations[i])
+	}
+}
+
+// refresh updates a reservation's decision after a refund, for the headers.
+func (x *exchange) refresh(res *reservation) {
+	if !res.refunded || x.m.opts.HeadersOnRefusalOnly {
+		return
+	}
+	if d, ok := res.peek(res.decision); ok {
+		res.decision.Remaining, res.decision.ResetAt = d.Remaining, d.ResetAt
+	}
+}
+
+// undoRefunds charges again for a handler that sent a status and then panicked
+// or hijacked the connection. A refusal here means that the limit is spent anyway.
+func (x *exchange) undoRefunds() {
+	for _, res := range x.reservations {
+		if !res.refunded {
+			continue
+		}
+		if _, err := res.limiter.Allow(context.Background(), res.key, client.Cost(res.cost)); err != nil {
+			x.m.logger().ErrorContext(x.request.Context(), "httplimit: could not charge for an aborted response", "error", err)
+		}
+	}
+}
