@@ -2,6 +2,7 @@ package script
 
 import (
 	"errors"
+	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -41,14 +42,18 @@ func TestSlowStepsDoNotOutlastTheBudget(t *testing.T) {
 }
 
 func TestSparseArraysCountAsMemory(t *testing.T) {
+	const arrays = 64 // of 16 MB each: nearly four times the cap
 	for name, source := range map[string]string{
-		"constructors": "local t = {" + strings.Repeat("{[1e6] = 1}, ", 200) + "}",
-		"assignments":  "local t = {} " + strings.Repeat("t = {t} t[1e6] = 1 ", 200),
-		"rawset":       "local t = {" + strings.Repeat("rawset({}, 1e6, 1), ", 200) + "}",
+		"constructors": "local t = {" + strings.Repeat("{[1e6] = 1}, ", arrays) + "}",
+		"assignments":  "local t = {} " + strings.Repeat("t = {t} t[1e6] = 1 ", arrays),
+		"rawset":       "local t = {" + strings.Repeat("rawset({}, 1e6, 1), ", arrays) + "}",
 	} {
-		_, err := run(t, source)
-		require.Error(t, err, name)
-		assert.Regexp(t, "MiB of memory|ran for over 1s", err.Error(), name)
+		s, err := Compile(source)
+		require.NoError(t, err, name)
+		runtime.GC() // earlier garbage would raise the baseline that growth is measured from
+		// With an hour to spare, only memory can stop the script, however slow the machine.
+		budget := Budget{spent: -time.Hour}
+		assert.ErrorContains(t, s.Run(noHost{}, &budget, nil, nil, new(resp.Writer)), "took over 256 MiB of memory", name)
 	}
 }
 
