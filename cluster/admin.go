@@ -6,44 +6,42 @@ import (
 	"fmt"
 	"net"
 	"slices"
+
+	"rlserver/cluster/internal/peer"
 )
 
 var errNoAnswer = errors.New("no node answers")
 
 // An Admin manages a cluster from outside. It is for one goroutine at a time.
 type Admin struct {
-	wire  *wire
+	wire  wire
 	peers []string
 }
 
 // NewAdmin returns an Admin that asks the first of some nodes that answers.
 func NewAdmin(peers []string, secret string) (*Admin, error) {
-	w, err := newWire(secret, new(net.Dialer).DialContext)
-	return &Admin{w, slices.Clone(peers)}, err
+	network, err := peer.NewNetwork(secret, new(net.Dialer).DialContext)
+	return &Admin{wire{network}, slices.Clone(peers)}, err
 }
 
 // ask makes a call to one node after another, until one gets through. That one is
 // asked first from then on, since a node that is paused takes seconds to fail.
-func (a *Admin) ask(ctx context.Context, method string, args, reply any) error {
+func ask[Request, Reply any](ctx context.Context, a *Admin, c call[Request, Reply], request Request) (reply Reply, err error) {
+	defer a.wire.CloseIdle() // only a fresh dial shows that a node is down before anything is sent
 	var unreached []error
 	for i, addr := range a.peers {
-		c := caller{wire: a.wire, addr: addr}
-		if _, err := c.connect(ctx); err != nil {
-			unreached = append(unreached, fmt.Errorf("%s: %w", addr, err))
-			continue
+		reply, err = c.do(ctx, a.wire, addr, 2*callTimeout, request)
+		if !errors.As(err, new(peer.DialError)) {
+			a.peers[0], a.peers[i] = addr, a.peers[0]
+			return reply, err
 		}
-		defer c.hangUp()
-		a.peers[0], a.peers[i] = addr, a.peers[0]
-		return c.call(ctx, 2*callTimeout, method, args, reply)
+		unreached = append(unreached, fmt.Errorf("%s: %w", addr, err))
 	}
-	return fmt.Errorf("%w:\n%w", errNoAnswer, errors.Join(unreached...))
+	return reply, fmt.Errorf("%w:\n%w", errNoAnswer, errors.Join(unreached...))
 }
 
 // View returns the cluster as one of its nodes sees it.
-func (a *Admin) View(ctx context.Context) (view View, err error) {
-	err = a.ask(ctx, "Control.View", struct{}{}, &view)
-	return view, err
-}
+func (a *Admin) View(ctx context.Context) (View, error) { return ask(ctx, a, viewCall, struct{}{}) }
 
 // AwaitNode returns once the node at an address has joined, and shards have stopped moving.
 func (a *Admin) AwaitNode(ctx context.Context, addr string) error {
@@ -60,7 +58,7 @@ func (a *Admin) Remove(ctx context.Context, addr string) error {
 		return err
 	}
 	if !slices.ContainsFunc(view.Nodes, func(n NodeView) bool { return n.Addr == addr && n.Removed }) { // by an earlier try
-		if err := a.ask(ctx, "Control.ChangeRoster", RosterChange{Remove: addr}, new(struct{})); err != nil {
+		if _, err := ask(ctx, a, rosterCall, RosterChange{Remove: addr}); err != nil {
 			return err
 		}
 	}

@@ -27,6 +27,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"rlserver/cluster/internal/peer"
 	"rlserver/engine"
 	"rlserver/internal/datadir"
 	"rlserver/persist"
@@ -79,7 +80,7 @@ type Node struct {
 	config  Config
 	dir     *datadir.Dir
 	store   *store
-	wire    *wire
+	wire    wire
 	backups *persist.Backups
 	host    Host
 
@@ -109,7 +110,7 @@ func Open(config Config) (*Node, error) {
 	n.ctx, n.cancel = context.WithCancel(context.Background())
 	n.roster = &group{node: n, number: rosterGroup}
 	var err error
-	if n.wire, err = newWire(config.Secret, config.Dial); err != nil {
+	if n.wire.Network, err = peer.NewNetwork(config.Secret, config.Dial); err != nil {
 		return nil, err
 	}
 	if n.dir, err = datadir.Claim(vfs.Default, config.Dir, kind, config.Logger); err != nil {
@@ -128,7 +129,7 @@ func Open(config Config) (*Node, error) {
 // Start has the node take its part in the cluster.
 func (n *Node) Start(host Host) {
 	n.host = host
-	n.running.Go(n.accept)
+	n.running.Go(n.serve)
 	n.running.Go(n.run)
 }
 
@@ -249,6 +250,7 @@ func (n *Node) Close(ctx context.Context) error {
 		_ = n.config.Listener.Close() // fails only if it is closed already
 		n.running.Wait()
 		n.backups.End()
+		n.wire.CloseIdle()
 		for _, g := range n.groups() {
 			g.mu.Lock()
 			g.stop()

@@ -8,9 +8,22 @@ import (
 	"slices"
 )
 
-// Control is the calls that nodes, and the operator's commands, make to a node. It
-// is exported for net/rpc.
-type Control struct{ node *Node }
+// The control calls that nodes, and the operator's commands, make to a node.
+var (
+	reportCall = declareCall("report", func(n *Node, _ context.Context, _ struct{}) (*Report, error) { return n.report(), nil })
+	viewCall   = declareCall("view", func(n *Node, _ context.Context, _ struct{}) (View, error) { return n.View(), nil })
+
+	// Any node takes rosterCall, and passes it on to the roster's leader as rosterLeaderCall.
+	rosterCall = declareCall("roster", func(n *Node, ctx context.Context, change RosterChange) (struct{}, error) {
+		return struct{}{}, n.askRoster(ctx, change)
+	})
+	rosterLeaderCall = declareCall("roster-leader", func(n *Node, _ context.Context, change RosterChange) (struct{}, error) {
+		if r := n.roster.replica.Load(); r != nil && r.leads() {
+			return struct{}{}, r.changeRoster(change)
+		}
+		return struct{}{}, errNoRosterLeader
+	})
+)
 
 // A Report is what a node says of itself.
 type Report struct {
@@ -58,37 +71,10 @@ func (n *Node) report() *Report {
 	return report
 }
 
-// Report is the answer to a poll.
-func (c *Control) Report(_ struct{}, report *Report) error {
-	*report = *c.node.report()
-	return nil
-}
-
-// View returns Node.View.
-func (c *Control) View(_ struct{}, view *View) error {
-	*view = c.node.View()
-	return nil
-}
-
-// Deliver hands messages to the node's subscribers.
-func (c *Control) Deliver(messages []Message, subscribers *int) error {
-	for _, m := range messages {
-		*subscribers += c.node.host.Deliver(m)
-	}
-	return nil
-}
-
 // A RosterChange adds a node, or removes the one at an address.
 type RosterChange struct {
 	Add    Member
 	Remove string
-	// Passed is set once a node has sent it on to the roster's leader.
-	Passed bool
-}
-
-// ChangeRoster may be called on any node.
-func (c *Control) ChangeRoster(change RosterChange, _ *struct{}) error {
-	return c.node.askRoster(c.node.ctx, change)
 }
 
 var errNoRosterLeader = errors.New("most of the nodes have to be up, and have a leader, to add or remove one")
@@ -97,13 +83,12 @@ func (n *Node) askRoster(ctx context.Context, change RosterChange) error {
 	if r := n.roster.replica.Load(); r != nil && r.leads() {
 		return r.changeRoster(change)
 	}
-	leader, _ := n.roster.Leader()
-	p := n.peers.all()[leader.Addr]
-	if p == nil || change.Passed {
+	leader, known := n.roster.Leader()
+	if !known {
 		return errNoRosterLeader
 	}
-	change.Passed = true
-	return p.call(ctx, callTimeout, "Control.ChangeRoster", change, new(struct{}))
+	_, err := rosterLeaderCall.do(ctx, n.wire, leader.Addr, callTimeout, change)
+	return err
 }
 
 func (r *replica) changeRoster(change RosterChange) error {
@@ -144,9 +129,8 @@ func (r *replica) changeRoster(change RosterChange) error {
 // checkReach keeps a node whose address leads elsewhere from getting a vote, or
 // taking the place of the node that is really there.
 func (r *replica) checkReach(node Member) error {
-	c, report := caller{wire: r.node.wire, addr: node.Addr}, new(Report)
-	defer c.hangUp()
-	if err := c.call(r.ctx, silentAfter, "Control.Report", struct{}{}, report); err != nil || report.ID != node.Node {
+	report, err := reportCall.do(r.ctx, r.node.wire, node.Addr, silentAfter, struct{}{})
+	if err != nil || report.ID != node.Node {
 		return fmt.Errorf("the cluster cannot reach the new node at %s: check its --cluster-addr", node.Addr)
 	}
 	return nil

@@ -1,40 +1,25 @@
 package cluster
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"net"
-	"net/rpc"
-	"time"
 )
 
-// accept serves peers until the node is closed.
-func (n *Node) accept() {
-	calls := rpc.NewServer()
-	_ = calls.Register(&Control{n}) // fails only for a type with no fit methods
-	for {
-		raw, err := n.config.Listener.Accept()
-		if errors.Is(err, net.ErrClosed) {
-			return
-		} else if err != nil { // mostly a lack of file descriptors, which passes
-			time.Sleep(tick)
-			continue
-		}
-		n.running.Go(func() {
-			defer raw.Close()
-			defer context.AfterFunc(n.ctx, func() { _ = raw.Close() })()
-			if err := n.wire.greet(raw, func(h hello) (func(net.Conn), error) { return n.admit(h, calls) }); err != nil {
-				n.config.Logger.Debug("turned a peer away", "from", raw.RemoteAddr(), "error", err)
-			}
-		})
+// serve answers peers until the node is closed.
+func (n *Node) serve() {
+	server := n.wire.NewServer(n.ctx, n.config.Logger)
+	for _, register := range callHandlers {
+		register(n, server)
+	}
+	rawStream.Handle(server, n.admit)
+	if err := server.Serve(n.config.Listener); err != nil {
+		n.fail(fmt.Errorf("cannot accept peers: %w", err))
 	}
 }
 
-func (n *Node) admit(h hello, calls *rpc.Server) (serve func(net.Conn), err error) {
-	if h.Purpose == forControl {
-		return func(conn net.Conn) { calls.ServeConn(conn) }, nil
-	}
+// admit returns the function that serves a raw stream.
+func (n *Node) admit(h hello) (serve func(net.Conn), err error) {
 	if h.To.Node != n.self.Load().ID {
 		return nil, errors.New("that node is gone, and another is at its address")
 	}

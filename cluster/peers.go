@@ -7,6 +7,8 @@ import (
 	"slices"
 	"sync/atomic"
 	"time"
+
+	"rlserver/cluster/internal/peer"
 )
 
 // silentAfter is how long a peer may take to answer before it counts as down.
@@ -14,18 +16,19 @@ const silentAfter = time.Second
 
 // A peerSet is the nodes that this one polls, by address.
 type peerSet struct {
-	byAddr atomic.Pointer[map[string]*peer] // replaced, never changed
+	byAddr atomic.Pointer[map[string]*remote] // replaced, never changed
 }
 
-type peer struct {
-	caller
+// A remote is a peer that this node polls.
+type remote struct {
+	addr     string
 	report   atomic.Pointer[Report] // nil while it is down
 	announce atomic.Pointer[string] // the last that it gave
-	outbox   chan []Message
+	outbox   chan []wireMessage
 	stop     context.CancelFunc
 }
 
-func (s *peerSet) all() map[string]*peer {
+func (s *peerSet) all() map[string]*remote {
 	if peers := s.byAddr.Load(); peers != nil {
 		return *peers
 	}
@@ -35,15 +38,15 @@ func (s *peerSet) all() map[string]*peer {
 // keep has n poll these addresses, and no others.
 func (s *peerSet) keep(n *Node, addrs []string) {
 	const outboxCommits = 1024
-	old, peers := s.all(), make(map[string]*peer)
+	old, peers := s.all(), make(map[string]*remote)
 	for _, addr := range addrs {
 		if peers[addr] = old[addr]; peers[addr] == nil {
-			p := &peer{caller: caller{wire: n.wire, addr: addr}, outbox: make(chan []Message, outboxCommits)}
+			p := &remote{addr: addr, outbox: make(chan []wireMessage, outboxCommits)}
 			var ctx context.Context
 			ctx, p.stop = context.WithCancel(n.ctx)
 			peers[addr] = p
 			n.running.Go(func() { p.poll(ctx, n) })
-			n.running.Go(func() { p.send(ctx) })
+			n.running.Go(func() { p.send(ctx, n) })
 		}
 	}
 	s.byAddr.Store(&peers)
@@ -62,8 +65,8 @@ func (s *peerSet) reportAt(addr string) *Report {
 }
 
 // up returns the peers that answer and are in a cluster, by ID: one may have two names.
-func (s *peerSet) up(cluster string) map[string]*peer {
-	up := make(map[string]*peer)
+func (s *peerSet) up(cluster string) map[string]*remote {
+	up := make(map[string]*remote)
 	for _, p := range s.all() {
 		if report := p.report.Load(); report != nil && report.Cluster == cluster {
 			up[report.ID] = p
@@ -111,12 +114,10 @@ func (n *Node) addresses() []string {
 	return slices.Collect(maps.Keys(addrs))
 }
 
-func (p *peer) poll(ctx context.Context, n *Node) {
-	defer p.hangUp()
+func (p *remote) poll(ctx context.Context, n *Node) {
 	complaint := "" // the last that was logged
 	for range ticks(ctx) {
-		report := new(Report)
-		err := p.call(ctx, silentAfter, "Control.Report", struct{}{}, report)
+		report, err := reportCall.do(ctx, n.wire, p.addr, silentAfter, struct{}{})
 		switch self := n.self.Load(); {
 		case err == nil && self.Cluster != "" && report.Cluster != "" && report.Cluster != self.Cluster:
 			err = errors.New("it is in another cluster")
@@ -125,7 +126,9 @@ func (p *peer) poll(ctx context.Context, n *Node) {
 			continue
 		}
 		if err != nil {
-			if p.report.Store(nil); ctx.Err() == nil && (complaint == "" || errors.Is(err, errWrongSecret) && complaint != err.Error()) {
+			p.report.Store(nil)
+			misconfigured := errors.Is(err, peer.ErrWrongSecret) || errors.Is(err, peer.ErrVersion)
+			if ctx.Err() == nil && (complaint == "" || misconfigured && complaint != err.Error()) {
 				complaint = err.Error()
 				n.config.Logger.Warn("cannot reach a peer", "peer", p.addr, "error", err)
 			}

@@ -14,8 +14,8 @@ import (
 	"rlserver/internal/datadir"
 )
 
-// Format is the version of what a node stores, and of what nodes send each other.
-const Format = 1
+// Format is the version of what a node stores. Package peer has the version of what nodes send each other.
+const Format = 2
 
 var (
 	kind        = datadir.Kind{Database: datadir.OfNode, Format: Format, MemTableBytes: 8 << 20}
@@ -40,7 +40,15 @@ func openStore(dir *datadir.Dir) (*store, error) {
 		return nil, err
 	}
 	db, err := dir.Open()
-	return &store{dir, db}, err
+	if err != nil {
+		return nil, err
+	}
+	// An older release must refuse the directory before it can meet a row that it would misread.
+	s := &store{dir, db}
+	return s, dir.Health.UnlessFailing(func() error {
+		s.write(func(b *pebble.Batch) { _ = b.Set([]byte(datadir.FormatKey), fmt.Append(nil, "rlserver ", Format), nil) })
+		return nil
+	})
 }
 
 // write commits what fill puts in a batch. Only a batch with an index can fail to take a row.

@@ -9,8 +9,6 @@ import (
 	"github.com/hashicorp/raft"
 )
 
-const callTimeout = 3 * time.Second
-
 // A stream is a replica's raft.StreamLayer: its share of the node's one port.
 type stream struct {
 	replica  *replica

@@ -2,145 +2,62 @@ package cluster
 
 import (
 	"context"
-	"crypto/ed25519"
-	"crypto/pbkdf2"
-	"crypto/rand"
-	"crypto/sha256"
-	"crypto/tls"
-	"crypto/x509"
-	"encoding/json"
-	"errors"
-	"fmt"
-	"io"
 	"net"
 	"time"
+
+	"rlserver/cluster/internal/peer"
 )
 
-const handshakeTimeout = 2 * time.Second
+// callTimeout bounds a call to a peer, or to Raft.
+const callTimeout = 3 * time.Second
 
-var errWrongSecret = errors.New("the peer has another --cluster-secret")
+// A wire is a node's way to its peers.
+type wire struct{ *peer.Network }
 
-// A wire makes connections between those who know the secret.
-//
-// Each derives the same key pair from it, and TLS 1.3 has both ends prove that they
-// hold the private half. The secret itself is never sent. Whoever can reach the port
-// can guess at it offline, though, so the derivation is slow.
-type wire struct {
-	tls  *tls.Config
-	dial func(ctx context.Context, network, address string) (net.Conn, error)
+// A call is a control call, which any node or Admin can make to a node.
+type call[Request, Reply any] struct{ name peer.Call[Request, Reply] }
+
+// callHandlers register every declared call with a node's server.
+var callHandlers []func(*Node, *peer.Server)
+
+// declareCall declares a call and its handler. Use it to initialise a package-level variable.
+func declareCall[Request, Reply any](name string, handle func(*Node, context.Context, Request) (Reply, error)) call[Request, Reply] {
+	c := call[Request, Reply]{peer.Call[Request, Reply](name)}
+	callHandlers = append(callHandlers, func(n *Node, server *peer.Server) {
+		c.name.Handle(server, func(ctx context.Context, request Request) (Reply, error) { return handle(n, ctx, request) })
+	})
+	return c
 }
 
-func newWire(secret string, dial func(context.Context, string, string) (net.Conn, error)) (*wire, error) {
-	const rounds = 200_000
-	seed, err := pbkdf2.Key(sha256.New, secret, []byte("rlserver cluster"), rounds, ed25519.SeedSize)
-	if err != nil {
-		return nil, err
-	}
-	key := ed25519.NewKeyFromSeed(seed)
-	public := key.Public().(ed25519.PublicKey)
-	certificate, err := x509.CreateCertificate(rand.Reader, new(x509.Certificate), new(x509.Certificate), public, key)
-	if err != nil {
-		return nil, err
-	}
-	return &wire{dial: dial, tls: &tls.Config{
-		Certificates:           []tls.Certificate{{Certificate: [][]byte{certificate}, PrivateKey: key}},
-		MinVersion:             tls.VersionTLS13,
-		NextProtos:             []string{fmt.Sprint("rlserver/", Format)},
-		SessionTicketsDisabled: true,
-		// There are no names or authorities to check, only the key.
-		ClientAuth:         tls.RequireAnyClientCert,
-		InsecureSkipVerify: true,
-		VerifyConnection: func(state tls.ConnectionState) error {
-			if !public.Equal(state.PeerCertificates[0].PublicKey) {
-				return errWrongSecret
-			}
-			return nil
-		},
-	}}, nil
+// do makes the call to the node at addr.
+func (c call[Request, Reply]) do(ctx context.Context, w wire, addr string, timeout time.Duration, request Request) (Reply, error) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	return c.name.Do(ctx, w.Network, addr, request)
 }
 
-// A purpose is what a connection is for.
+// A purpose is what a raw stream is for.
 type purpose string
 
 const (
-	forControl    purpose = "control"
 	forRaft       purpose = "raft"
 	forForwarding purpose = "forwarding"
 )
 
-// A hello opens a connection. The answer is a line that is empty, or says why not.
+// A hello opens a raw stream.
 type hello struct {
 	Purpose purpose
 	Group   int
-	// To is who the caller takes the other end for. Anyone may be asked for control.
+	// To is the node that the dialler expects. Another node at its address refuses the stream.
 	To Member
 }
 
-func (w *wire) connect(ctx context.Context, h hello) (_ net.Conn, err error) {
-	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
-	defer cancel()
-	raw, err := w.dial(ctx, "tcp", h.To.Addr)
-	if err != nil {
-		return nil, err
-	}
-	stop := context.AfterFunc(ctx, func() { _ = raw.Close() })
-	conn := peerConn{tls.Client(raw, w.tls)}
-	var refusal []byte
-	if err = json.NewEncoder(conn).Encode(h); err == nil {
-		refusal, err = readLine(conn)
-	}
-	switch {
-	case !stop():
-		err = fmt.Errorf("%s did not answer: %w", h.To.Addr, ctx.Err())
-	case len(refusal) > 0:
-		err = fmt.Errorf("%s: %s", h.To.Addr, refusal)
-	case errors.As(err, new(tls.RecordHeaderError)):
-		err = fmt.Errorf("want a node's --cluster-addr, not its port for clients or HTTP: %w", err)
-	}
-	if err != nil {
-		_ = raw.Close()
-		return nil, err
-	}
-	return conn, nil
+const rawStream peer.Stream[hello] = "raw"
+
+// A peerConn is what connect returns.
+type peerConn = *peer.Conn
+
+// connect opens an authenticated stream to h.To.
+func (w wire) connect(ctx context.Context, h hello) (net.Conn, error) {
+	return rawStream.Dial(ctx, w.Network, h.To.Addr, h)
 }
-
-// greet is the other end of connect. admit returns what is to serve the connection.
-func (w *wire) greet(raw net.Conn, admit func(hello) (func(net.Conn), error)) error {
-	conn := peerConn{tls.Server(raw, w.tls)}
-	if err := conn.SetReadDeadline(time.Now().Add(handshakeTimeout)); err != nil {
-		return err
-	}
-	var h hello
-	line, err := readLine(conn)
-	if err != nil {
-		return err
-	}
-	if err := errors.Join(json.Unmarshal(line, &h), conn.SetReadDeadline(time.Time{})); err != nil {
-		return err
-	}
-	serve, refusal := admit(h)
-	if refusal != nil {
-		_, _ = fmt.Fprintln(conn, refusal)
-		return refusal
-	}
-	if _, err = fmt.Fprintln(conn); err == nil {
-		serve(conn)
-	}
-	return err
-}
-
-// readLine reads no further than the line, since what follows is another's.
-func readLine(r io.Reader) (line []byte, err error) {
-	const most = 1024
-	for b := make([]byte, 1); len(line) < most; line = append(line, b[0]) {
-		if _, err := io.ReadFull(r, b); err != nil || b[0] == '\n' {
-			return line, err
-		}
-	}
-	return nil, errors.New("a line is too long")
-}
-
-// A peerConn closes at once. TLS would first wait to say goodbye, to a peer that may be paused.
-type peerConn struct{ *tls.Conn }
-
-func (c peerConn) Close() error { return c.NetConn().Close() }
