@@ -46,7 +46,7 @@ func (m *Middleware) setHeaders(h http.Header, spare *[1]string, limiter *client
 	if spare == nil {
 		spare = new([1]string)
 	}
-	spare[0] = strconv.FormatInt(d.Remaining, 10)
+	spare[0] = formatCount(d.Remaining)
 	h[limitHeader], h[remainingHeader], h[resetHeader] = m.limits.values(d.Limit), spare[:], m.resets.values(reset)
 	if m.opts.IETFHeaders {
 		setIETFHeaders(h, limiter, d)

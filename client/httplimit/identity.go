@@ -78,10 +78,9 @@ func (m *Middleware) identify(r *http.Request) string {
 }
 
 func (m *Middleware) addressKey(r *http.Request) string {
-	addr := m.resolver.Resolve(r.RemoteAddr, r.Header)
-	if !addr.IsValid() {
+	key, found := m.resolver.Key(addressTag, r.RemoteAddr, r.Header)
+	if !found {
 		m.logUnknownAddress(r)
 	}
-	key := append(make([]byte, 0, 64), addressTag...) // on the stack
-	return string(m.resolver.AppendKey(key, addr))
+	return key
 }

@@ -28,3 +28,19 @@ func (ns *numerals) values(n int64) []string {
 	}
 	return known.text[:]
 }
+
+// smallCounts extends strconv's table, which ends at 99, to the size of most limits.
+var smallCounts = func() (texts [1000]string) {
+	for n := range texts {
+		texts[n] = strconv.Itoa(n)
+	}
+	return texts
+}()
+
+// formatCount formats a number that changes too often to be worth caching.
+func formatCount(n int64) string {
+	if 0 <= n && n < int64(len(smallCounts)) {
+		return smallCounts[n]
+	}
+	return strconv.FormatInt(n, 10)
+}

@@ -94,9 +94,30 @@ func parseRange(s string) (netip.Prefix, error) {
 // Header returns the name of the trusted header, or "" if there is none.
 func (r *Resolver) Header() string { return r.header }
 
-// Resolve returns the client's address, given the socket's peer and the request's
-// headers. It returns the zero Addr if the address is missing or malformed.
-func (r *Resolver) Resolve(remoteAddr string, h http.Header) netip.Addr {
+// Key returns prefix followed by the client's IPv4 address or IPv6 network, given
+// the socket's peer and the request's headers. If the address is missing or
+// malformed, "unknown" takes its place and found is false.
+func (r *Resolver) Key(prefix, remoteAddr string, h http.Header) (key string, found bool) {
+	// An IPv4 peer needs no formatting, since netip accepts only its canonical
+	// spelling. See BenchmarkAdmitted in httplimit.
+	if colon := strings.LastIndexByte(remoteAddr, ':'); r.header == "" && colon > 0 && remoteAddr[0] != '[' {
+		if peer, _ := netip.ParseAddr(remoteAddr[:colon]); peer.Is4() {
+			return prefix + remoteAddr[:colon], true
+		}
+	}
+	buf := append(make([]byte, 0, 64), prefix...) // on the stack
+	switch addr := r.resolve(remoteAddr, h); {
+	case addr.Is4():
+		return string(addr.AppendTo(buf)), true
+	case addr.Is6():
+		return string(netip.PrefixFrom(addr, r.ipv6Prefix).Masked().AppendTo(buf)), true
+	default:
+		return prefix + "unknown", false
+	}
+}
+
+// resolve returns the client's address, or the zero Addr.
+func (r *Resolver) resolve(remoteAddr string, h http.Header) netip.Addr {
 	peer := parseAddress(remoteAddr)
 	if r.header == "" || len(r.ranges) > 0 && !r.trusts(peer) {
 		return peer
@@ -141,19 +162,6 @@ func (r *Resolver) readsList() bool { return r.header == xForwardedFor || r.head
 
 func (r *Resolver) trusts(addr netip.Addr) bool {
 	return slices.ContainsFunc(r.ranges, func(p netip.Prefix) bool { return p.Contains(addr) })
-}
-
-// AppendKey appends the text that a client is counted under: its IPv4 address,
-// its IPv6 network, or "unknown".
-func (r *Resolver) AppendKey(b []byte, addr netip.Addr) []byte {
-	switch {
-	case addr.Is4():
-		return addr.AppendTo(b)
-	case addr.Is6():
-		return netip.PrefixFrom(addr, r.ipv6Prefix).Masked().AppendTo(b)
-	default:
-		return append(b, "unknown"...)
-	}
 }
 
 // IgnoresProxy reports whether a request seems to have come through a proxy on a

@@ -15,8 +15,8 @@ func resolve(t *testing.T, c Config, value string) string {
 	c.IPv6Prefix = 128
 	r, err := New(c)
 	require.NoError(t, err)
-	addr := r.Resolve("10.0.0.1:4000", http.Header{r.Header(): {value}})
-	return strings.TrimSuffix(string(r.AppendKey(nil, addr)), "/128")
+	key, _ := r.Key("", "10.0.0.1:4000", http.Header{r.Header(): {value}})
+	return strings.TrimSuffix(key, "/128")
 }
 
 func TestForwarded(t *testing.T) {

@@ -8,8 +8,9 @@ import (
 // parseAddress reads an address, with or without a port or brackets. It returns
 // the zero Addr for anything else.
 func parseAddress(s string) netip.Addr {
-	if colon := strings.IndexByte(s, ':'); colon >= 0 && strings.IndexByte(s[colon+1:], ':') < 0 {
-		return parseAddressWithPort(s) // IPv6 has at least two colons
+	// These certainly have a port. Failing to parse them whole would allocate an error.
+	if strings.Count(s, ":") == 1 || strings.Contains(s, "]:") {
+		return parseAddressWithPort(s)
 	}
 	if addr := parseHost(s); addr.IsValid() {
 		return addr
