@@ -56,7 +56,7 @@ func run(ctx context.Context, opts options) error {
 	if err != nil {
 		return err
 	}
-	log.Printf("listening; try: curl -i -X POST http://%s/login", listener.Addr())
+	log.Printf("listening; try: curl -i http://%s/login -d 'account=zoe&password=guess'", listener.Addr())
 	server := &http.Server{Handler: handler, ReadHeaderTimeout: 10 * time.Second}
 	return server.Serve(listener)
 }

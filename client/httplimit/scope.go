@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"rlserver/client"
+	"rlserver/internal/httppath"
 )
 
 // A Scope gives the requests that it matches a limiter.
@@ -74,7 +75,7 @@ type table struct {
 
 type row struct {
 	method string
-	path   pattern
+	path   httppath.Pattern
 	checks []check
 }
 
@@ -115,7 +116,7 @@ func newRow(s Scope) (row, error) {
 	if strings.Trim(method, "ABCDEFGHIJKLMNOPQRSTUVWXYZ-") != "" {
 		return row{}, errors.New(`want one method, such as "POST", or "" for any`)
 	}
-	path, err := parsePattern(s.Path)
+	path, err := httppath.ParsePattern(s.Path)
 	return row{method, path, checks}, err
 }
 
@@ -128,7 +129,7 @@ func (t *table) find(r *http.Request) []check {
 	if len(t.rows) == 0 {
 		return t.unmatched(r.Method)
 	}
-	resolved, others := readPath(r.URL)
+	resolved, others := httppath.Interpret(r.URL)
 	found := t.match(r.Method, resolved)
 	if len(others) > 0 {
 		found = slices.Clone(found)
@@ -159,7 +160,7 @@ func include(found []check, c check) []check {
 
 func (t *table) match(method, path string) []check {
 	for i := range t.rows {
-		if row := &t.rows[i]; row.covers(method) && row.path.matches(path) {
+		if row := &t.rows[i]; row.covers(method) && row.path.Matches(path) {
 			return row.checks
 		}
 	}

@@ -7,9 +7,9 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 
 	"rlserver/client"
+	"rlserver/internal/httppath"
 )
 
 func TestScopes(t *testing.T) {
@@ -88,30 +88,12 @@ func TestInvalidScopeNamesTheCause(t *testing.T) {
 		"", "login", "POST /login", "/a/*/b", "*a*", "/users/{id}", "/users/:id", "/a?b=c", "/a%20b", "//a", "/a/../b", "/a/.",
 	} {
 		_, err := New(Options{Scopes: []Scope{{Path: path, Limiter: limiter}}})
-		assert.ErrorIs(t, err, errPattern, path)
+		assert.ErrorIs(t, err, httppath.ErrPattern, path)
 	}
 	_, err := New(Options{Scopes: []Scope{{Method: "GET,POST", Path: "/a", Limiter: limiter}}})
 	assert.ErrorContains(t, err, `scope "GET,POST /a": want one method`)
 	_, err = New(Options{Scopes: []Scope{{Path: "/a"}}})
 	assert.ErrorContains(t, err, "no limiter")
-}
-
-// A pattern that is accepted matches something: its own text.
-func FuzzPatternMatchesItself(f *testing.F) {
-	for _, seed := range []string{"/", "*", "/*", "*/", "/Login/", "/api/*", "/.*", "*.pdf", "*.", "*/a/", "/\xff"} {
-		f.Add(seed)
-	}
-	f.Fuzz(func(t *testing.T, text string) {
-		p, err := parsePattern(text)
-		if err != nil {
-			require.ErrorIs(t, err, errPattern)
-			return
-		}
-		resolved, others := readPath(&url.URL{Path: strings.Replace(text, "*", "x", 1)})
-		for _, path := range append(others, resolved) {
-			assert.True(t, p.matches(path), path)
-		}
-	})
 }
 
 // Whatever net/http's router sends to a handler, that handler's scope covers.

@@ -1,4 +1,6 @@
-package httplimit
+// Package httppath matches request paths against patterns, in such a way that no
+// spelling of a path reaches a router's handler without matching its pattern.
+package httppath
 
 import (
 	"errors"
@@ -9,28 +11,29 @@ import (
 	"strings"
 )
 
-var errPattern = errors.New(`want a path such as "/login", a prefix such as "/api/*" or a suffix such as "*.pdf", ` +
+// ErrPattern is the error for a pattern that could never match.
+var ErrPattern = errors.New(`want a path such as "/login", a prefix such as "/api/*" or a suffix such as "*.pdf", ` +
 	"with no query, {name} or :name, percent-encoding, dot segment or empty segment")
 
-// unmatchable finds what no path from readPath contains: a query, a router's
+// unmatchable finds what no path from Interpret contains: a query, a router's
 // placeholder, percent-encoding, and empty or dot segments.
 var unmatchable = regexp.MustCompile(`[?{}%]|/:|//|/\.\.?(/|$)`)
 
-// A pattern matches the paths that readPath returns.
-type pattern struct {
+// A Pattern matches the paths that Interpret returns.
+type Pattern struct {
 	text           string
 	prefix, suffix bool
 }
 
-// parsePattern rejects a pattern that could never match, since its route would
-// silently go unlimited.
-func parsePattern(s string) (pattern, error) {
-	var p pattern
+// ParsePattern reads an exact path, a prefix ("/api/*") or a suffix ("*.pdf"). It
+// rejects one that could never match, since its route would silently go unlimited.
+func ParsePattern(s string) (Pattern, error) {
+	var p Pattern
 	if p.text, p.suffix = strings.CutPrefix(strings.ToLower(s), "*"); !p.suffix {
 		p.text, p.prefix = strings.CutSuffix(p.text, "*")
 	}
 	if !p.suffix && !strings.HasPrefix(s, "/") || strings.Contains(p.text, "*") || unmatchable.MatchString(s) {
-		return pattern{}, errPattern
+		return Pattern{}, ErrPattern
 	}
 	if !p.prefix && (p.suffix || p.text != "/") {
 		p.text = strings.TrimSuffix(p.text, "/")
@@ -38,7 +41,8 @@ func parsePattern(s string) (pattern, error) {
 	return p, nil
 }
 
-func (p pattern) matches(path string) bool {
+// Matches reports whether p covers a path from Interpret.
+func (p Pattern) Matches(path string) bool {
 	switch {
 	case p.prefix:
 		return strings.HasPrefix(path, p.text) || path == strings.TrimSuffix(p.text, "/")
@@ -49,14 +53,14 @@ func (p pattern) matches(path string) bool {
 	}
 }
 
-// readPath returns every way in which a router may interpret a path. All are
+// Interpret returns every way in which a router may interpret a path. All are
 // decoded, in lower case, and have no empty segments.
 //
 // In resolved, %2F is a slash and dot segments are then removed. An ordinary path
 // has no others. A path with %2F or dot segments has one for each choice that a
 // router can make: %2F as a slash or not, and dot segments removed before
 // decoding, after it, or never.
-func readPath(u *url.URL) (resolved string, others []string) {
+func Interpret(u *url.URL) (resolved string, others []string) {
 	decoded := strings.ToLower(u.Path)
 	if !strings.HasPrefix(decoded, "/") {
 		decoded = "/" + decoded
