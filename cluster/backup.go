@@ -24,5 +24,6 @@ func (n *Node) committedPasses(emit func(pass []byte) error) error {
 	// What a client of this node was told a moment ago may not have been applied here yet.
 	const ticksToCatchUp = 3
 	time.Sleep(ticksToCatchUp * tick)
-	return r.readPasses(r.loaded(), emit)
+	var whole assembler
+	return r.readEntries(0, r.loaded(), func(e entry) error { return whole.add(e, emit) })
 }

@@ -53,6 +53,7 @@ func (n *Node) enter(self identity) error {
 	}
 	n.become(self)
 	n.shards.Store(&shards)
+	n.dir.Reserve()
 	return nil
 }
 

@@ -1,7 +1,6 @@
 package cluster
 
 import (
-	"encoding/binary"
 	"errors"
 	"io"
 	"sync"
@@ -10,95 +9,83 @@ import (
 	"github.com/hashicorp/raft"
 
 	"rlserver/engine"
-	"rlserver/internal/renewal"
 )
 
-// An entry is a pass, after the term in which it was made and its part in a renewal.
-const (
-	entryHeaderBytes = 9
-	startsRenewal    = 1
-	endsRenewal      = 2
-	// entryCost is about what an entry takes on disk beyond its pass.
-	entryCost = 48
-)
-
-func newEntry(term uint64, step renewal.Step) []byte {
-	entry := append(binary.BigEndian.AppendUint64(nil, term), 0)
-	if step.Starts {
-		entry[8] |= startsRenewal
-	}
-	if step.Ends {
-		entry[8] |= endsRenewal
-	}
-	return entry
-}
-
-// readEntry reports false for what is no pass, or is void. A leader that lost an
-// election and won the next may propose a pass from before; others have changed
-// the keys since, so that counts for nothing.
-func readEntry(log *raft.Log) (pass []byte, step renewal.Step, ok bool) {
-	if log.Type != raft.LogCommand || len(log.Data) < entryHeaderBytes || binary.BigEndian.Uint64(log.Data) != log.Term {
-		return nil, step, false
-	}
-	flags := log.Data[8]
-	return log.Data[entryHeaderBytes:], renewal.Step{Starts: flags&startsRenewal != 0, Ends: flags&endsRenewal != 0}, true
-}
-
-// errVoid is what Apply returns for an entry that counts for nothing.
+// errVoid is what Apply returns for a void entry; see decodeEntry.
 var errVoid = errors.New("the entry is from an earlier term")
 
-// A machine is a shard's raft.FSM. Its state is the committed log; the engine is a
-// view of that, which is ahead of it during a reign, and wrong after one that ended badly.
+// A machine is a shard's raft.FSM. Its true state is the committed log, of which the
+// engine is a view. On a leader the engine is ahead of the log, so a leader that
+// steps down with uncommitted changes has to rebuild the engine from the log.
 type machine struct {
-	replica *replica
-	engine  *engine.Engine
-	tx      *engine.Tx
-	renewed chan struct{}
+	replica   *replica
+	engine    *engine.Engine
+	tx        *engine.Tx
+	rewritten chan struct{} // signalled when a log rewrite ends
 
-	applied atomic.Uint64 // the index of the last pass; changed with mu held
+	applied atomic.Uint64 // the index of the last entry of changes; written with mu held
+	// reading is held for reading by whoever reads the log, and for writing to truncate it.
+	reading sync.RWMutex
 
-	mu    sync.Mutex
-	reign *reign // nil while following
-	stale bool   // the engine has to be rebuilt
-	// The indexes at which the last renewal started, and the last that has ended.
-	renewingFrom, renewedFrom uint64
-	renewingBytes, logBytes   int // since each of them
+	mu      sync.Mutex
+	reign   *reign // nil on a follower
+	stale   bool   // the engine has to be rebuilt
+	pending assembler
+	// The latest log rewrite to start, and the latest to have ended: the index of its
+	// first entry, and the size of the log from there on.
+	started, ended struct {
+		index uint64
+		bytes int
+	}
 }
 
 func newMachine(r *replica) *machine {
-	return &machine{replica: r, engine: r.shard.engine, tx: r.shard.engine.NewTx(), renewed: make(chan struct{}, 1)}
+	return &machine{replica: r, engine: r.shard.engine, tx: r.shard.engine.NewTx(), rewritten: make(chan struct{}, 1)}
 }
 
 // Apply implements raft.FSM.
 func (m *machine) Apply(log *raft.Log) any {
-	pass, step, ok := readEntry(log)
+	e, ok := decodeEntry(log)
 	if !ok {
 		return errVoid
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.note(log.Index, step, len(pass))
+	m.applied.Store(e.index)
+	if m.track(e) {
+		nudge(m.rewritten)
+	}
 	if m.reign != nil && m.reign.term == log.Term {
-		m.reign.proposed = false // the engine has had it all along
+		// The leader's engine is where these changes came from.
+		m.reign.proposed = e.flags.has(continuesInNext)
 		return nil
 	}
-	if m.abdicate(); !m.stale {
-		m.check(m.tx.Apply(pass))
+	m.stepDown()
+	if !m.stale {
+		m.check(m.load(e))
 	}
 	m.rebuildIfStale()
 	return nil
 }
 
-func (m *machine) note(index uint64, step renewal.Step, bytes int) {
-	if m.applied.Store(index); step.Starts {
-		m.renewingFrom, m.renewingBytes = index, 0
+// StoreConfiguration implements raft.ConfigurationStore. Without it, Raft refuses
+// to take a snapshot while the last entry is a change of members.
+func (*machine) StoreConfiguration(uint64, raft.Configuration) {}
+
+func (m *machine) load(e entry) error { return m.pending.add(e, m.tx.Apply) }
+
+// track follows the size of the log and its rewrites, and reports whether e ends one.
+func (m *machine) track(e entry) (ends bool) {
+	if e.flags.has(startsRewrite) {
+		m.started.index, m.started.bytes = e.index, 0
 	}
-	m.renewingBytes += bytes
-	m.logBytes += bytes + entryCost
-	if step.Ends && m.renewingFrom != 0 {
-		m.renewedFrom, m.logBytes = m.renewingFrom, m.renewingBytes
-		nudge(m.renewed)
+	m.started.bytes += len(e.changes)
+	m.ended.bytes += len(e.changes) + entryOverhead
+	ends = e.flags.has(endsRewrite) && m.started.index != 0
+	if ends {
+		m.ended = m.started
 	}
+	return ends
 }
 
 // nudge wakes the receiver of a channel that has room for one.
@@ -109,16 +96,18 @@ func nudge(c chan<- struct{}) {
 	}
 }
 
+// check marks the engine stale if loading it failed.
 func (m *machine) check(err error) {
-	if m.stale = err != nil; m.stale && !errors.Is(err, errOvertaken) {
+	m.stale = err != nil
+	if m.stale && !errors.Is(err, errOvertaken) {
 		m.replica.node.config.Logger.Error("cannot bring a shard's keys up to date; it will be tried again", "shard", m.replica.number, "error", err)
 	}
 }
 
-// abdicate ends the reign, if there is one. It is called with m.mu held.
-func (m *machine) abdicate() {
+// stepDown makes the engine a follower's, if it is not. It is called with m.mu held.
+func (m *machine) stepDown() {
 	if m.reign != nil {
-		m.reign.shut()
+		m.reign.close()
 		m.stale = m.engine.Follow() || m.reign.proposed
 		m.reign = nil
 	}
@@ -127,7 +116,8 @@ func (m *machine) abdicate() {
 func (m *machine) rebuildIfStale() {
 	if m.stale {
 		m.engine.Clear()
-		m.check(m.replica.readPasses(m.applied.Load(), m.tx.Apply))
+		m.pending = assembler{}
+		m.check(m.replica.readEntries(0, m.applied.Load(), m.load))
 	}
 }
 
@@ -135,12 +125,12 @@ func (m *machine) rebuildIfStale() {
 func (m *machine) Restore(snapshot io.ReadCloser) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.abdicate()
+	m.stepDown()
 	m.engine.Clear()
-	m.renewingFrom, m.renewedFrom, m.logBytes = 0, 0, 0
-	last, err := readSnapshot(snapshot, anyIndex, func(pass []byte) error {
-		m.logBytes += len(pass)
-		return m.tx.Apply(pass)
+	m.pending, m.started.index, m.ended.index, m.ended.bytes = assembler{}, 0, 0, 0
+	last, err := readSnapshot(snapshot, anyIndex, func(e entry) error {
+		m.track(e)
+		return m.load(e)
 	})
 	m.applied.Store(last)
 	m.stale = err != nil
@@ -151,13 +141,11 @@ func (m *machine) Restore(snapshot io.ReadCloser) error {
 func (m *machine) Snapshot() (raft.FSMSnapshot, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.renewedFrom == 0 {
-		return nil, errors.New("no renewal has ended since the last snapshot was restored")
-	}
-	return snapshot{m.replica, m.renewedFrom, m.applied.Load()}, nil
+	// With no rewrite known, the index is 0, and the snapshot has all that is stored.
+	return snapshot{m.replica, m.ended.index, m.applied.Load()}, nil
 }
 
-// noMachine is the roster's raft.FSM. Its log has only configurations, and is never cut.
+// noMachine is the membership group's raft.FSM. Its log has only configurations, and is never truncated.
 type noMachine struct{}
 
 func (noMachine) Apply(*raft.Log) any                 { return nil }

@@ -72,16 +72,16 @@ func (r *replica) successor() *Member {
 	return r.node.layout().heir(r.number, r.members(), r.self)
 }
 
-// mayYield is false just after a failure: the heir may have gone silent, and no
+// mayTransfer is false just after a failure: the heir may have gone silent, and no
 // entry is taken during a try.
-func (r *replica) mayYield() bool {
+func (r *replica) mayTransfer() bool {
 	failed := r.yieldFailed.Load()
 	return failed == nil || time.Since(*failed) >= 2*silentAfter
 }
 
 func (r *replica) yieldTo(m *Member) {
 	switch {
-	case m == nil || !r.mayYield():
+	case m == nil || !r.mayTransfer():
 	case r.shard == nil:
 		r.transfer(*m)
 	default:

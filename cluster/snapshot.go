@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"bufio"
-	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -11,15 +10,18 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/hashicorp/raft"
 )
 
-// A snapshot is the passes from the start of the last whole renewal on, copied from
-// the log. So it takes nothing from the engine, holds up no decision, and on a
-// leader has nothing in it that is not committed.
+// A snapshot is a copy of the entries from the start of the last complete log rewrite
+// on. So it takes nothing from the engine, delays no decision, and on a leader holds
+// nothing uncommitted. It may end in the middle of a change set, as the log may.
 //
-// It is stored as the index of its last pass, and then each pass after its length.
+// It is stored as a zero and the index of its last entry, and then for each entry
+// its index, its flags, and its changes after their length. Format 1 has no zero,
+// and of each entry only the changes. All numbers are varints.
 type snapshot struct {
 	replica     *replica
 	first, last uint64
@@ -27,13 +29,20 @@ type snapshot struct {
 
 // Persist implements raft.FSMSnapshot.
 func (s snapshot) Persist(sink raft.SnapshotSink) error {
-	if _, err := sink.Write(binary.AppendUvarint(nil, s.last)); err != nil {
+	header := binary.AppendUvarint([]byte{0}, s.last)
+	if _, err := sink.Write(header); err != nil {
 		return err
 	}
-	return s.replica.readLog(s.first, s.last, func(pass []byte) error {
-		_, errLength := sink.Write(binary.AppendUvarint(nil, uint64(len(pass))))
-		_, errPass := sink.Write(pass)
-		return errors.Join(errLength, errPass)
+	return s.replica.readEntries(s.first, s.last, func(e entry) error {
+		if len(e.changes) == 0 && e.flags == 0 {
+			return nil
+		}
+		header = binary.AppendUvarint(header[:0], e.index)
+		header = binary.AppendUvarint(header, uint64(e.flags))
+		header = binary.AppendUvarint(header, uint64(len(e.changes)))
+		_, errHeader := sink.Write(header)
+		_, errChanges := sink.Write(e.changes)
+		return errors.Join(errHeader, errChanges)
 	})
 }
 
@@ -45,35 +54,66 @@ const anyIndex = math.MaxUint64
 // errOvertaken is returned when a leader has sent a snapshot that is later than what was asked for.
 var errOvertaken = errors.New("a later snapshot has arrived")
 
-// readSnapshot hands the passes to use, unless they go past an index, and returns the index of the last.
-func readSnapshot(from io.Reader, upTo uint64, use func(pass []byte) error) (last uint64, err error) {
+// readSnapshot hands a snapshot's entries to use, and returns the index of the last.
+// If that is past upTo, it fails at once. An entry's changes are good only until use
+// returns, unless its change set continues.
+func readSnapshot(from io.Reader, upTo uint64, use func(entry) error) (last uint64, err error) {
 	in := bufio.NewReader(from)
-	if last, err = binary.ReadUvarint(in); err == nil && last > upTo {
-		err = errOvertaken
+	number := func() (n uint64) {
+		if err == nil {
+			n, err = binary.ReadUvarint(in)
+		}
+		return n
 	}
-	for pass := new(bytes.Buffer); err == nil; pass.Reset() {
-		var length uint64
-		if length, err = binary.ReadUvarint(in); errors.Is(err, io.EOF) {
+	last = number()
+	format1 := last != 0
+	if !format1 {
+		last = number()
+	}
+	if err == nil && last > upTo {
+		return 0, errOvertaken
+	}
+	var buffer []byte
+	for err == nil {
+		if _, err := in.Peek(1); errors.Is(err, io.EOF) {
 			return last, nil
 		}
-		if err == nil {
-			_, err = io.CopyN(pass, in, int64(length))
+		e := entry{index: last}
+		if !format1 {
+			e.index, e.flags = number(), entryFlags(number())
 		}
-		if err == nil {
-			err = use(pass.Bytes())
+		length := int(number()) // Raft has verified the file's checksum
+		if err != nil {
+			break
+		}
+		buffer = slices.Grow(buffer[:0], length)
+		e.changes = buffer[:length]
+		if e.flags.has(continuesInNext) {
+			buffer = nil
+		}
+		if _, err = io.ReadFull(in, e.changes); err == nil {
+			err = use(e)
 		}
 	}
 	return 0, err
 }
 
-func (r *replica) readLog(first, last uint64, use func(pass []byte) error) error {
-	for index := first; index <= last; index++ {
-		var log raft.Log
+// readEntries hands use the entries from first to last, from the stored snapshot and
+// then the log. With a first of 0, they make up the shard's whole state at last.
+func (r *replica) readEntries(first, last uint64, use func(entry) error) error {
+	r.machine.reading.RLock()
+	defer r.machine.reading.RUnlock()
+	next, err := r.readStoredSnapshot(first, last, use)
+	if err != nil {
+		return err
+	}
+	var log raft.Log
+	for index := max(first, next); index <= last; index++ {
 		if err := r.store().GetLog(index, &log); err != nil {
 			return fmt.Errorf("entry %d: %w", index, err)
 		}
-		if pass, _, ok := readEntry(&log); ok && len(pass) > 0 {
-			if err := use(pass); err != nil {
+		if e, ok := decodeEntry(&log); ok {
+			if err := use(e); err != nil {
 				return err
 			}
 		}
@@ -81,24 +121,36 @@ func (r *replica) readLog(first, last uint64, use func(pass []byte) error) error
 	return nil
 }
 
-// readPasses hands to use all the passes that make the state at a committed index.
-func (r *replica) readPasses(upTo uint64, use func(pass []byte) error) error {
-	stored, err := r.snapshots.List()
-	if err != nil {
-		return err
+// readStoredSnapshot is the first half of readEntries. It returns the index at which the log takes over.
+func (r *replica) readStoredSnapshot(first, last uint64, use func(entry) error) (next uint64, err error) {
+	meta, err := r.storedSnapshot()
+	if err != nil || meta.Index == 0 || meta.Index < first {
+		return meta.Index + 1, err
 	}
-	if len(stored) == 0 {
-		return r.readLog(1, upTo, use)
-	}
-	meta, contents, err := r.snapshots.Open(stored[0].ID)
+	_, contents, err := r.snapshots.Open(meta.ID)
 	if err != nil {
-		return err
+		if now, _ := r.storedSnapshot(); now.Index > meta.Index { // it was replaced meanwhile
+			return r.readStoredSnapshot(first, last, use)
+		}
+		return 0, err
 	}
 	defer contents.Close()
-	if _, err := readSnapshot(contents, upTo, use); err != nil {
-		return err
+	_, err = readSnapshot(contents, last, func(e entry) error {
+		if e.index < first {
+			return nil
+		}
+		return use(e)
+	})
+	return meta.Index + 1, err
+}
+
+// storedSnapshot describes the latest snapshot. If there is none, its Index is 0.
+func (r *replica) storedSnapshot() (raft.SnapshotMeta, error) {
+	stored, err := r.snapshots.List()
+	if len(stored) == 0 {
+		return raft.SnapshotMeta{}, err
 	}
-	return r.readLog(meta.Index+1, upTo, use)
+	return *stored[0], err
 }
 
 // openSnapshots deletes any that a crash left half written, which Raft only ignores.
@@ -114,26 +166,9 @@ func (g *group) openSnapshots() (raft.SnapshotStore, error) {
 // checkSnapshot fails if the log starts after the snapshot ends, as when that was deleted.
 func (r *replica) checkSnapshot() error {
 	first, errLog := r.logs.FirstIndex()
-	stored, errList := r.snapshots.List()
-	if first > 1 && (len(stored) == 0 || first > stored[0].Index+1) {
+	stored, errList := r.storedSnapshot()
+	if first > stored.Index+1 {
 		return fmt.Errorf("the snapshot in %s is missing", r.snapshotDir())
 	}
 	return errors.Join(errLog, errList)
-}
-
-func (r *replica) snapshotWhenRenewed() {
-	for {
-		select {
-		case <-r.ctx.Done():
-			return
-		case <-r.machine.renewed:
-		}
-		err := r.raft.Snapshot().Error()
-		if err == nil {
-			err = r.store().compact(r.ctx)
-		}
-		if err != nil && r.ctx.Err() == nil {
-			r.node.config.Logger.Warn("cannot cut a shard's log; the next renewal will try", "shard", r.number, "error", err)
-		}
-	}
 }

@@ -11,6 +11,7 @@ import (
 	"log/slog"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -49,6 +50,9 @@ type Dir struct {
 
 	path string
 	lock io.Closer
+
+	reserving sync.Mutex
+	reserved  bool
 }
 
 // Claim locks a directory, unless it is someone else's. If it is missing or empty,

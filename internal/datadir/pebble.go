@@ -85,6 +85,7 @@ func (d *Dir) checkFormat(db *pebble.DB) error {
 // Open opens the database for writing, after Read has accepted it. From then on
 // a write to it never fails; it waits, and Health says why.
 func (d *Dir) Open() (*pebble.DB, error) {
+	d.releaseReserve()
 	opened := make(chan *pebble.DB, 1)
 	err := d.Health.UnlessFailing(func() error {
 		db, err := d.open(d.Path(d.Database), false)
