@@ -90,8 +90,13 @@ type Node struct {
 	self   atomic.Pointer[identity]
 	// founders is who this node would found a cluster with; see Node.found.
 	founders atomic.Pointer[[]string]
+	// polledBy is the address of a cluster's node that polled this one while it was in none.
+	polledBy atomic.Pointer[string]
 	leaving  atomic.Bool
 	caughtUp atomic.Bool // at some time since it started
+
+	pace paceMeter
+	rest restCache
 
 	ctx     context.Context
 	cancel  context.CancelFunc
@@ -119,7 +124,7 @@ func Open(config Config) (*Node, error) {
 	if n.store, err = openStore(n.dir); err != nil {
 		return nil, errors.Join(err, n.dir.Close())
 	}
-	n.backups = persist.BackupsOf(n.dir, n.committedPasses)
+	n.backups = persist.BackupsOf(n.dir, n.fillBackup)
 	if err := n.resume(); err != nil {
 		return nil, errors.Join(err, n.Close(context.Background()))
 	}
@@ -131,6 +136,7 @@ func (n *Node) Start(host Host) {
 	n.host = host
 	n.running.Go(n.serve)
 	n.running.Go(n.run)
+	n.running.Go(func() { n.pace.run(n.ctx) })
 }
 
 // Failed receives the reason, if the node cannot go on and has to be closed.

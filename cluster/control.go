@@ -31,6 +31,7 @@ type Report struct {
 	Cluster            string
 	Shards             int
 	Leaving            bool
+	Pace               Pace
 	// Founders is who it would found a cluster with, while it is in none.
 	Founders []string
 	// Roster is the nodes as far as it knows, and Groups is those that it has a copy of.
@@ -56,7 +57,7 @@ func (n *Node) report() *Report {
 	self := n.self.Load()
 	report := &Report{
 		ID: self.ID, Addr: self.Addr, Announce: n.config.Announce, Cluster: self.Cluster,
-		Shards: cmp.Or(self.Shards, n.config.Shards, 1), Leaving: n.leaving.Load(), Groups: make(map[int]*GroupReport),
+		Shards: cmp.Or(self.Shards, n.config.Shards, 1), Leaving: n.leaving.Load(), Pace: n.pace.load(), Groups: make(map[int]*GroupReport),
 	}
 	if founders := n.founders.Load(); founders != nil && self.Cluster == "" {
 		report.Founders = *founders
@@ -114,6 +115,8 @@ func (r *replica) changeRoster(change RosterChange) error {
 		return fmt.Errorf("no node of the cluster is at %s: name one by its --cluster-addr", addr)
 	case len(members) <= Copies:
 		return fmt.Errorf("a cluster needs %d nodes: start another before you remove %s", Copies, addr)
+	case !r.node.layout().mayRemove(members, members[i]):
+		return fmt.Errorf("without %s, too few nodes with a vote would be up: first start or remove those that are down", addr)
 	}
 	if i >= 0 {
 		r.node.config.Logger.Info("removing a node", "node", members[i].Node, "address", addr)
@@ -122,8 +125,7 @@ func (r *replica) changeRoster(change RosterChange) error {
 		}
 	}
 	r.node.config.Logger.Info("adding a node", "node", change.Add.Node, "address", addr)
-	m := r.newMember(change.Add)
-	return r.raft.AddVoter(m.id(), m.address(), 0, callTimeout).Error()
+	return r.admit(change.Add)
 }
 
 // checkReach keeps a node whose address leads elsewhere from getting a vote, or

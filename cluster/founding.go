@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -9,7 +10,7 @@ import (
 	"rlserver/engine"
 )
 
-// resume takes up where the directory left off.
+// resume starts the node's copies, if its directory belongs to a cluster.
 func (n *Node) resume() error {
 	self := identity{ID: newID(), Addr: n.config.Addr}
 	if _, err := n.store.get(identityKey, &self); err != nil {
@@ -76,6 +77,28 @@ func (n *Node) belong() error {
 	return nil
 }
 
+// introduceCall gives a node that is in no cluster the address of one that is.
+var introduceCall = declareCall("introduce", func(n *Node, _ context.Context, addr string) (struct{}, error) {
+	n.polledBy.Store(&addr)
+	return struct{}{}, nil
+})
+
+// introduce is given each report from the peer at addr. An emptied node may list only
+// peers that were emptied with it, and they must not found a second cluster.
+func (n *Node) introduce(ctx context.Context, addr string, report *Report) {
+	if self := n.self.Load(); self.Cluster != "" && report.Cluster == "" {
+		_, _ = introduceCall.do(ctx, n.wire, addr, silentAfter, self.Addr) // the next poll tries again
+	}
+}
+
+// seeds returns the addresses at which the node looks for its cluster.
+func (n *Node) seeds() []string {
+	if addr := n.polledBy.Load(); addr != nil {
+		return append(slices.Clip(n.config.Peers), *addr)
+	}
+	return n.config.Peers
+}
+
 // found enters the cluster that any peer is in. Otherwise, it founds one only if
 // every peer answers, none is in one, and all list the same nodes; and then only
 // on the node with the lowest ID. So a node that was emptied while the others
@@ -83,7 +106,7 @@ func (n *Node) belong() error {
 func (n *Node) found(self identity) error {
 	ids, members, agreed := []string{self.ID}, []Member{{Node: self.ID, Addr: self.Addr, Voter: true}}, true
 	var others []*Report
-	for _, addr := range n.config.Peers {
+	for _, addr := range n.seeds() {
 		switch report := n.peers.reportAt(addr); {
 		case addr == self.Addr:
 		case report == nil:

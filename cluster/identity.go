@@ -6,14 +6,15 @@ import (
 	"encoding/hex"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/hashicorp/raft"
 )
 
-// An identity is who a directory is. It is made up when the directory is, so a
-// node that has lost its disk is a stranger: nothing that is addressed to the old
-// one reaches it, and it cannot vote as one who has forgotten what it promised.
+// An identity names a node. It is created with the node's directory, so a node that
+// has lost its disk comes back as a new node. Messages for the old one do not reach
+// it, and it cannot cast the old one's vote after forgetting what that acknowledged.
 type identity struct {
 	ID, Addr string
 	// Cluster is empty until the node has founded or found one.
@@ -51,8 +52,14 @@ func (m Member) String() string {
 	return fmt.Sprintf("%s %d %d %s", m.Node, m.Since.Term, m.Since.Index, m.Addr)
 }
 
+// parseMember reverses Member.String. For an empty text it returns the zero Member.
 func parseMember(text string) (m Member) {
-	_, _ = fmt.Sscan(text, &m.Node, &m.Since.Term, &m.Since.Index, &m.Addr) // with none, there is no member
+	var term, index string
+	m.Node, text, _ = strings.Cut(text, " ")
+	term, text, _ = strings.Cut(text, " ")
+	index, m.Addr, _ = strings.Cut(text, " ")
+	m.Since.Term, _ = strconv.ParseUint(term, 10, 64)
+	m.Since.Index, _ = strconv.ParseUint(index, 10, 64)
 	return m
 }
 
@@ -62,7 +69,7 @@ func (m Member) address() raft.ServerAddress { return raft.ServerAddress(m.Strin
 func (m Member) is(other Member) bool { return m.Node == other.Node && m.Since == other.Since }
 
 func membersOf(configuration raft.Configuration) []Member {
-	var members []Member
+	members := slices.Grow([]Member(nil), len(configuration.Servers))
 	for _, server := range configuration.Servers {
 		m := parseMember(string(server.ID))
 		m.Voter = server.Suffrage == raft.Voter

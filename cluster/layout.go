@@ -5,9 +5,9 @@ import (
 	"slices"
 )
 
-// A layout is what a node has heard of who holds what.
+// A layout is what a node has heard of who holds what. Planning is a pure function of it.
 type layout struct {
-	roster []Member           // nil if it has no leader
+	roster []Member           // nil if the membership group has no leader
 	shards []*GroupReport     // from their leaders; nil where there is none
 	nodes  map[string]*Report // those that are up, by ID
 }
@@ -15,11 +15,11 @@ type layout struct {
 type action int
 
 const (
-	wait action = iota
-	add
-	promote
+	wait    action = iota
+	add            // with no vote
+	promote        // give a vote
 	remove
-	yield
+	transfer // leadership
 )
 
 type step struct {
@@ -33,36 +33,95 @@ func (l layout) plan(shard int, self Member) step {
 		return step{}
 	}
 	members := l.shards[shard].Members
+	if target := l.transferTarget(shard, members, self); target != nil && l.pace(self) == Stalled && l.pace(*target) == Prompt {
+		return step{transfer, *target}
+	}
 	if i := slices.IndexFunc(members, func(m Member) bool { return !m.Voter }); i >= 0 {
-		switch m := members[i]; {
-		case !hasNode(l.roster, m.Node) || l.nodes[m.Node] == nil:
-			return step{remove, m}
-		case l.caughtUp(shard, m):
-			return step{promote, m}
-		}
-		return step{}
+		return l.planForNonvoter(shard, members, members[i])
 	}
 
 	worst, spare := slices.MaxFunc(members, l.byFitness), l.spare(members)
 	switch {
 	case len(members) > Copies:
 		return step{remove, worst}
-	case !hasNode(l.roster, worst.Node) && spare != nil, l.nextToEvenOut() == shard:
+	case spare != nil && (len(members) < Copies || !hasNode(l.roster, worst.Node)), l.nextToEvenOut() == shard:
 		return step{add, *spare}
 	}
-	if heir := l.heir(shard, members, self); heir != nil && l.settled() && l.leads(self) >= l.leads(*heir)+2 && l.firstLedBy(self, *heir) == shard {
-		return step{yield, *heir}
+	target := l.transferTarget(shard, members, self)
+	if target == nil || l.pace(*target) == Stalled && l.pace(self) != Stalled {
+		return step{}
+	}
+	if l.settled() && l.leads(self) >= l.leads(*target)+2 && l.firstLedBy(self, *target) == shard {
+		return step{transfer, *target}
 	}
 	return step{}
 }
 
-// byFitness puts last the member that should go first.
+func (l layout) planForNonvoter(shard int, members []Member, nonvoter Member) step {
+	switch {
+	case !hasNode(l.roster, nonvoter.Node) || !l.up(nonvoter):
+		return step{remove, nonvoter}
+	case !l.caughtUp(shard, nonvoter):
+		return step{}
+	case l.mayAddVoter(members):
+		return step{promote, nonvoter}
+	}
+	// A voter is down. It goes first, provided that the others are a quorum without it.
+	voters := votersOf(members)
+	down := slices.DeleteFunc(slices.Clone(voters), l.up)
+	if len(voters) >= Copies && len(down) == 1 {
+		return step{remove, down[0]}
+	}
+	return step{}
+}
+
+// planRoster returns the next step for the membership group. A node that joined while
+// another was down has no vote, until that one is back or has been removed.
+func (l layout) planRoster() step {
+	for _, m := range l.roster {
+		if !m.Voter && l.up(m) && l.mayAddVoter(l.roster) {
+			return step{promote, m}
+		}
+	}
+	return step{}
+}
+
+// mayAddVoter reports whether the voters that are up would be a quorum by themselves
+// if there were one more. Otherwise the group would depend on the new voter, and if
+// that lost its disk, could never again commit the change that replaces it.
+func (l layout) mayAddVoter(members []Member) bool {
+	voters := votersOf(members)
+	return l.countUp(voters) >= quorum(len(voters)+1)
+}
+
+// mayRemove reports whether the voters that are up would still be a quorum without one member.
+func (l layout) mayRemove(members []Member, gone Member) bool {
+	voters := slices.DeleteFunc(votersOf(members), gone.is)
+	return l.countUp(voters) >= quorum(len(voters))
+}
+
+func quorum(voters int) int { return voters/2 + 1 }
+
+func votersOf(members []Member) []Member {
+	return slices.DeleteFunc(slices.Clone(members), func(m Member) bool { return !m.Voter })
+}
+
+func (l layout) countUp(members []Member) (n int) {
+	for _, m := range members {
+		if l.up(m) {
+			n++
+		}
+	}
+	return n
+}
+
+// byFitness puts last the member that should be removed first.
 func (l layout) byFitness(a, b Member) int {
 	unfit := func(m Member) int {
 		switch {
 		case !hasNode(l.roster, m.Node):
 			return 2
-		case l.nodes[m.Node] == nil:
+		case !l.up(m):
 			return 1
 		}
 		return 0
@@ -80,13 +139,17 @@ func (l layout) spare(members []Member) (best *Member) {
 	return best
 }
 
-// heir returns the voter that leads least, of those that could take over, or nil.
-func (l layout) heir(group int, members []Member, self Member) (best *Member) {
-	for i, m := range members {
-		if !l.inLine(m, self) || !l.caughtUp(group, m) {
-			continue
+// transferTarget returns the voter that is best placed to take over from self, or nil:
+// one that is not stalled, and then the one that leads the fewest shards.
+func (l layout) transferTarget(group int, members []Member, self Member) (best *Member) {
+	cost := func(m Member) int {
+		if l.pace(m) == Stalled {
+			return MaxShards + l.leads(m)
 		}
-		if best == nil || l.leads(m) < l.leads(*best) {
+		return l.leads(m)
+	}
+	for i, m := range members {
+		if l.inLine(m, self) && l.caughtUp(group, m) && (best == nil || cost(m) < cost(*best)) {
 			best = &members[i]
 		}
 	}
@@ -96,9 +159,13 @@ func (l layout) heir(group int, members []Member, self Member) (best *Member) {
 // inLine reports whether a member could take over from the leader, once it has caught up.
 func (l layout) inLine(m, leader Member) bool { return m.Voter && !m.is(leader) && l.available(m) }
 
-func (l layout) available(m Member) bool { return l.nodes[m.Node] != nil && !l.nodes[m.Node].Leaving }
+func (l layout) up(m Member) bool { return l.nodes[m.Node] != nil }
 
-// caughtUp is for a member that is up.
+func (l layout) available(m Member) bool { return l.up(m) && !l.nodes[m.Node].Leaving }
+
+// pace and caughtUp are for a member that is up.
+func (l layout) pace(m Member) Pace { return l.nodes[m.Node].Pace }
+
 func (l layout) caughtUp(group int, m Member) bool {
 	theirs := l.nodes[m.Node].Groups[group]
 	if theirs == nil || !theirs.Self.is(m) || theirs.Applied < max(1, m.Since.Index) {
@@ -126,6 +193,22 @@ func (l layout) settled() bool {
 	})
 }
 
+// atRest reports whether no shard has a step to take. It is far cheaper than planning for each.
+func (l layout) atRest() bool {
+	if l.roster == nil || !l.settled() || l.nextToEvenOut() >= 0 {
+		return false
+	}
+	leads := make(map[string]int)
+	for _, report := range l.shards {
+		leads[report.Self.Node]++
+	}
+	return !slices.ContainsFunc(l.shards, func(report *GroupReport) bool {
+		return slices.ContainsFunc(report.Members, func(m Member) bool {
+			return l.pace(m) == Stalled || leads[report.Self.Node] >= leads[m.Node]+2
+		})
+	})
+}
+
 // nextToEvenOut returns the one shard that should move for the sake of balance, or -1.
 func (l layout) nextToEvenOut() int {
 	if !l.settled() {
@@ -137,13 +220,14 @@ func (l layout) nextToEvenOut() int {
 	})
 }
 
-// firstLedBy has a node give up one shard at a time.
-func (l layout) firstLedBy(leader, heir Member) int {
+// firstLedBy picks the shard that a leader transfers next, so that it gives up one at a time.
+func (l layout) firstLedBy(leader, target Member) int {
 	return slices.IndexFunc(l.shards, func(report *GroupReport) bool {
-		return report.Self.Node == leader.Node && hasNode(report.Members, heir.Node)
+		return report.Self.Node == leader.Node && hasNode(report.Members, target.Node)
 	})
 }
 
+// holds and leads count a node's shards.
 func (l layout) holds(m Member) int {
 	return l.count(func(report *GroupReport) bool { return hasNode(report.Members, m.Node) })
 }

@@ -102,7 +102,7 @@ func (n *Node) addresses() []string {
 		}
 	}
 	if n.roster.leaderReport() == nil { // so look wherever anyone points
-		for _, addr := range n.config.Peers {
+		for _, addr := range n.seeds() {
 			addrs[addr] = true
 		}
 		for _, report := range n.peers.reports(self.Cluster) {
@@ -134,6 +134,7 @@ func (p *remote) poll(ctx context.Context, n *Node) {
 			}
 			continue
 		}
+		n.introduce(ctx, p.addr, report)
 		p.announce.Store(&report.Announce)
 		if p.report.Swap(report) == nil {
 			complaint = ""

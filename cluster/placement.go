@@ -1,12 +1,14 @@
 package cluster
 
 import (
+	"sync"
 	"time"
 )
 
-// Each leader moves its own group, a step at a time, by what it hears of the
-// others. A new copy is added with no vote, gets one when it has caught up, and
-// only then is an old one removed. So there are always three that are whole.
+// Each leader moves its own group, a step at a time, by what it hears from the other
+// nodes. A new copy is added with no vote, and gets one when it has caught up. The
+// copy that it replaces is removed after that if it is up, and just before if it is
+// down: see layout.mayAddVoter.
 
 // govern takes a leader's next step, if there is one.
 func (r *replica) govern() error {
@@ -16,14 +18,10 @@ func (r *replica) govern() error {
 		return err
 	}
 	if r.node.leaving.Load() {
-		r.yieldTo(r.successor())
+		r.requestTransfer(r.successor())
 		return nil
 	}
-	layout := r.node.layout()
-	if r.shard == nil || layout.roster == nil {
-		return nil
-	}
-	switch next := layout.plan(r.number, r.self); next.action {
+	switch next := r.nextStep(); next.action {
 	case add:
 		r.node.config.Logger.Info("copying a shard", "shard", r.number, "to", next.member.Addr)
 		m := r.newMember(next.member)
@@ -34,16 +32,53 @@ func (r *replica) govern() error {
 		if !next.member.is(r.self) {
 			return r.raft.RemoveServer(next.member.id(), 0, callTimeout).Error()
 		}
-		r.yieldTo(r.successor())
-	case yield:
-		r.yieldTo(&next.member)
+		r.requestTransfer(r.successor())
+	case transfer:
+		if r.node.pace.load() == Stalled && r.mayTransfer() {
+			r.node.config.Logger.Warn("handing over a shard, as this process is hardly being run", "shard", r.number, "to", next.member.Addr)
+		}
+		r.requestTransfer(&next.member)
 	default:
 	}
 	return nil
 }
 
+// nextStep plans from a fresh layout, since one from before this leader's last step would repeat it.
+func (r *replica) nextStep() step {
+	switch published := r.published.Load(); {
+	case published == nil:
+	case r.shard == nil:
+		if len(votersOf(published.Members)) < len(published.Members) {
+			l := r.node.layout()
+			l.roster = published.Members
+			return l.planRoster()
+		}
+	case !r.node.rest.check(r.node):
+		if l := r.node.layout(); l.roster != nil {
+			return l.plan(r.number, r.self)
+		}
+	}
+	return step{}
+}
+
+// A restCache holds layout.atRest, so that a node works it out once for all the shards that it leads.
+type restCache struct {
+	mu     sync.Mutex
+	atRest bool
+	until  time.Time
+}
+
+func (c *restCache) check(n *Node) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if now := time.Now(); now.After(c.until) {
+		c.atRest, c.until = n.layout().atRest(), now.Add(2*tick)
+	}
+	return c.atRest
+}
+
 // publish tells peers of the members. Those that it names are committed: a leader
-// waits for each change of its own, and a barrier commits those of its forerunners.
+// waits for each change of its own, and a barrier commits those of earlier leaders.
 func (r *replica) publish() error {
 	term, last := r.raft.CurrentTerm(), r.published.Load()
 	if last == nil || last.At.Term != term {
@@ -62,39 +97,50 @@ func (r *replica) publish() error {
 	return nil
 }
 
-// newMember stamps a node later than any report that lacks it.
+// newMember gives a node a stamp that is later than any report that lacks it.
 func (r *replica) newMember(node Member) Member {
 	return Member{Node: node.Node, Addr: node.Addr, Since: Stamp{r.published.Load().At.Term, r.raft.LastIndex() + 1}}
 }
 
-// successor returns the member that should lead if this one is not to, or nil.
-func (r *replica) successor() *Member {
-	return r.node.layout().heir(r.number, r.members(), r.self)
+// admit adds a node to the membership group: with a vote, if that is safe now.
+func (r *replica) admit(node Member) error {
+	addServer := r.raft.AddNonvoter
+	if r.node.layout().mayAddVoter(r.members()) {
+		addServer = r.raft.AddVoter
+	}
+	m := r.newMember(node)
+	return addServer(m.id(), m.address(), 0, callTimeout).Error()
 }
 
-// mayTransfer is false just after a failure: the heir may have gone silent, and no
-// entry is taken during a try.
+// successor returns the member that should lead if this one is not to, or nil.
+func (r *replica) successor() *Member {
+	return r.node.layout().transferTarget(r.number, r.members(), r.self)
+}
+
+// mayTransfer is false just after a transfer has failed. Its target may have gone
+// silent, and Raft takes no entries during an attempt.
 func (r *replica) mayTransfer() bool {
 	failed := r.yieldFailed.Load()
 	return failed == nil || time.Since(*failed) >= 2*silentAfter
 }
 
-func (r *replica) yieldTo(m *Member) {
+// requestTransfer has a shard's commit loop make the transfer, between two commits.
+func (r *replica) requestTransfer(target *Member) {
 	switch {
-	case m == nil || !r.mayTransfer():
+	case target == nil || !r.mayTransfer():
 	case r.shard == nil:
-		r.transfer(*m)
+		r.transfer(*target)
 	default:
 		select {
-		case r.handOver <- *m:
-		case <-time.After(tick): // it is not leading yet, and will be asked again
+		case r.handOver <- *target:
+		case <-time.After(tick): // the loop is busy or has not started, and will be asked again
 		}
 	}
 }
 
-func (r *replica) transfer(heir Member) {
-	if err := r.raft.LeadershipTransferToServer(heir.id(), heir.address()).Error(); err != nil && r.leads() {
+func (r *replica) transfer(target Member) {
+	if err := r.raft.LeadershipTransferToServer(target.id(), target.address()).Error(); err != nil && r.leads() {
 		r.yieldFailed.Store(new(time.Now()))
-		r.node.config.Logger.Warn("cannot hand over the lead", "group", r.String(), "to", heir.Addr, "error", err)
+		r.node.config.Logger.Warn("cannot hand over the lead", "group", r.String(), "to", target.Addr, "error", err)
 	}
 }

@@ -1,6 +1,7 @@
 package persist
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -15,6 +16,10 @@ import (
 
 // ErrSaving is returned while another backup is being made.
 var ErrSaving = errors.New("a backup is being made already")
+
+// ErrUnconfirmed is wrapped by a Source whose backup is sound and worth keeping, but
+// may lack acknowledged changes. The backup replaces the last, and Save still fails.
+var ErrUnconfirmed = errors.New("the backup may be incomplete")
 
 // Backups makes the backups of a directory, one at a time. Each takes the place of
 // the last, and can be opened as a directory in its own right.
@@ -40,9 +45,12 @@ func newBackups(dir *datadir.Dir, fill func(path string) error) *Backups {
 	return &Backups{dir: dir, fill: fill, status: BackupStatus{SavedAt: time.Now()}}
 }
 
-// BackupsOf is for a directory that keeps its passes in another way. passes hands
-// them to emit, in order.
-func BackupsOf(dir *datadir.Dir, passes func(emit func(pass []byte) error) error) *Backups {
+// A Source hands emit the change sets of a backup, in order. It may add files of its
+// own to dir, where the backup is being made.
+type Source func(dir string, emit func(changeSet []byte) error) error
+
+// BackupsOf is for a directory that keeps its change sets in another way.
+func BackupsOf(dir *datadir.Dir, source Source) *Backups {
 	return newBackups(dir, func(path string) error {
 		made, err := datadir.Claim(dir.FS, path, kind, dir.Logger)
 		if err != nil {
@@ -53,14 +61,21 @@ func BackupsOf(dir *datadir.Dir, passes func(emit func(pass []byte) error) error
 		if err != nil {
 			return err
 		}
-		return made.Health.UnlessFailing(func() error {
-			var row uint64
-			err := passes(func(pass []byte) error {
-				row++
-				return db.Set(rowKey(row-1, endsPass), pass, pebble.NoSync)
-			})
-			return errors.Join(err, db.Flush(), db.Close())
+		// Only the writes are left waiting if the disk fills up. The source returns, and releases what it holds.
+		var row uint64
+		err = source(path, func(changeSet []byte) error {
+			batch := db.NewBatch()
+			for ; len(changeSet) > rowBytes; changeSet, row = changeSet[rowBytes:], row+1 {
+				_ = batch.Set(rowKey(row, endsNothing), changeSet[:rowBytes], nil) // only an indexed batch can fail
+			}
+			_ = batch.Set(rowKey(row, endsPass), changeSet, nil)
+			row++
+			return made.Health.UnlessFailing(func() error { return errors.Join(batch.Commit(pebble.NoSync), batch.Close()) })
 		})
+		if failure := made.Health.Err(); failure != nil {
+			return fmt.Errorf("cannot write to the disk: %w", failure)
+		}
+		return cmp.Or(made.Health.UnlessFailing(func() error { return errors.Join(db.Flush(), db.Close()) }), err)
 	})
 }
 
@@ -104,7 +119,7 @@ func (b *Backups) Save() (<-chan error, error) {
 			b.status.SavedAt = time.Now()
 			b.dir.Logger.Info("made a backup", "dir", b.dir.Path(datadir.Backup))
 		} else {
-			b.dir.Logger.Error("cannot make a backup", "error", err)
+			b.dir.Logger.Error("cannot make a complete backup", "error", err)
 		}
 		b.mu.Unlock()
 		b.busy.Unlock()
@@ -129,8 +144,9 @@ func (b *Backups) replace() error {
 	if err := errors.Join(files.RemoveAll(made), files.MkdirAll(made, 0o700)); err != nil {
 		return err
 	}
-	if err := b.fill(made); err != nil {
-		return errors.Join(err, files.RemoveAll(made))
+	errFill := b.fill(made)
+	if errFill != nil && !errors.Is(errFill, ErrUnconfirmed) {
+		return errors.Join(errFill, files.RemoveAll(made))
 	}
 	if _, err := files.Stat(current); !errors.Is(err, fs.ErrNotExist) {
 		if err := errors.Join(files.RemoveAll(old), files.Rename(current, old)); err != nil {
@@ -140,5 +156,5 @@ func (b *Backups) replace() error {
 	if err := files.Rename(made, current); err != nil {
 		return err
 	}
-	return errors.Join(b.dir.Sync(), files.RemoveAll(old))
+	return cmp.Or(errors.Join(b.dir.Sync(), files.RemoveAll(old)), errFill)
 }
