@@ -112,7 +112,7 @@ func TestTableMatchesAMap(t *testing.T) {
 	assert.Zero(t, table.Size())
 	for pool.Release() {
 	}
-	assert.Equal(t, int64(pageBytes), pool.Resident.Load(), "an empty table is one segment")
+	assert.Equal(t, int64(pool.frameBytes()), pool.Resident.Load(), "an empty table is one segment")
 	table.Release()
-	assert.Len(t, append(pool.resident, pool.released...), len(pool.arenas)*arenaBytes/pageBytes, "every block is back, once")
+	assert.Len(t, append(pool.resident, pool.released...), pool.frames, "every frame is back, once")
 }
