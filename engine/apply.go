@@ -16,7 +16,7 @@ func (tx *Tx) Apply(piece []byte) (err error) {
 	tx.Run(AllLocks, Instant{}, func() {
 		// A large value that looks expired may be given more time by a later
 		// piece, which has only its changes. So find must expire nothing.
-		now := tx.now
+		now := tx.expiryTime()
 		tx.db, tx.now = 0, 0
 		const ahead = 32 // records are read together, so that their cache misses overlap
 		var records [ahead]record
@@ -30,7 +30,12 @@ func (tx *Tx) Apply(piece []byte) (err error) {
 			tx.Prefetch(keys[:n])
 			err = r.Err()
 			for i := 0; i < n && err == nil; i++ {
-				err = tx.apply(&records[i], now)
+				if rec := &records[i]; rec.op == opStamp || rec.op == opTime {
+					tx.engine.clock.hear(&rec.stamp)
+					now = tx.restartTime()
+				} else {
+					err = tx.apply(rec, now)
+				}
 			}
 		}
 	})
@@ -43,8 +48,6 @@ func (tx *Tx) apply(rec *record, now int64) error {
 		tx.db = int(rec.number)
 	case opFlush:
 		tx.flush(int(rec.number))
-	case opTime:
-		tx.engine.appliedUpTo = max(tx.engine.appliedUpTo, rec.number)
 	case opDelete:
 		tx.remove(tx.find(rec.key))
 	case opValue:

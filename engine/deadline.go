@@ -14,7 +14,7 @@ const (
 	Unchanged = math.MinInt64
 )
 
-// deadline turns an expiry for s into a time on the engine's own clock.
+// deadline turns an expiry for s into steady time.
 func (tx *Tx) deadline(s *slot, expiresAt int64) int64 {
 	switch {
 	case expiresAt == Unchanged && s.Exists():
@@ -22,7 +22,7 @@ func (tx *Tx) deadline(s *slot, expiresAt int64) int64 {
 	case expiresAt == Unchanged, expiresAt == Never:
 		return store.NoDeadline
 	}
-	return min(expiresAt, Never-1-tx.leadMs) + tx.leadMs
+	return min(max(expiresAt, tx.UnixMilli()), Never-1-max(0, tx.skewMs)) + tx.skewMs
 }
 
 // ExpiresAt returns when k expires, or Never.
@@ -33,7 +33,7 @@ func (tx *Tx) ExpiresAt(k Key) (expiresAt int64, exists bool) {
 	case s.Deadline() == store.NoDeadline:
 		return Never, true
 	default:
-		return s.Deadline() - tx.leadMs, true
+		return min(s.Deadline(), Never-1+min(0, tx.skewMs)) - tx.skewMs, true
 	}
 }
 

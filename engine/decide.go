@@ -46,7 +46,7 @@ func (tx *Tx) decide(k Key, r *limit.Request, d *limit.Decision) error {
 		tx.storeLimits(s, limits)
 		tx.grown = grown
 	}
-	d.ToWallClock(tx.leadMs)
+	d.ToWallClock(tx.skewMs)
 	return nil
 }
 
@@ -54,7 +54,7 @@ func (tx *Tx) decide(k Key, r *limit.Request, d *limit.Decision) error {
 func (tx *Tx) Acquire(k Key, c *limit.Claim, d *limit.Decision) error {
 	err := tx.withLimits(k, func(limits *limit.Set) (bool, error) { return limits.Acquire(c, tx.now, d), nil })
 	if err == nil {
-		d.ToWallClock(tx.leadMs)
+		d.ToWallClock(tx.skewMs)
 		tx.tally(k, limit.Lease, d)
 	}
 	return err
@@ -89,7 +89,7 @@ func (tx *Tx) Ban(k Key, length time.Duration) error {
 // Report describes what counts on k.
 func (tx *Tx) Report(k Key) (report limit.Report, err error) {
 	err = tx.withLimits(k, func(limits *limit.Set) (bool, error) {
-		report = limits.Report(tx.now, tx.leadMs)
+		report = limits.Report(tx.now, tx.skewMs)
 		return false, nil
 	})
 	return report, err
@@ -125,14 +125,14 @@ func (tx *Tx) withLimits(k Key, use func(*limit.Set) (changed bool, err error)) 
 // loadLimits returns the limits in s: the key's own set if it is large, else a
 // copy in the transaction's.
 func (tx *Tx) loadLimits(s *slot) *limit.Set {
-	tx.limits.SetSkew(tx.leadMs)
+	tx.limits.SetSkew(tx.skewMs)
 	if !s.Exists() {
 		tx.limits.Reset()
 		return &tx.limits
 	}
 	if object := s.table.Object(s.Entry); object != nil {
 		limits := object.(*limit.Set)
-		limits.SetSkew(tx.leadMs)
+		limits.SetSkew(tx.skewMs)
 		limits.UndoWith(tx.journal.undo(), tx.now)
 		return limits
 	}

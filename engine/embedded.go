@@ -102,7 +102,12 @@ func (e *Engine) Use(key string, act func(*Tx, Key) error) (err error) {
 	defer e.txs.Put(tx)
 	tx.name = append(tx.name[:0], key...)
 	k := KeyOf(tx.name)
-	if full := tx.Change(k.Lock(), e.Now(), func() { err = act(tx, k) }); full != nil {
+	full := tx.Change(k.Lock(), e.Now(), func() {
+		if err = ErrClosed; !e.closed {
+			err = act(tx, k)
+		}
+	})
+	if full != nil {
 		return full
 	}
 	return err

@@ -8,6 +8,9 @@ package engine
 
 import (
 	"cmp"
+	"context"
+	"errors"
+	"log/slog"
 	"sync"
 	"sync/atomic"
 
@@ -25,12 +28,17 @@ const (
 	allDatabases = Databases + 1
 )
 
+// ErrClosed is returned by a call on an Engine that has been closed.
+var ErrClosed = errors.New("the engine is closed")
+
 // Options configure an Engine. The zero value is right for production.
 type Options struct {
 	// Clock replaces the system's clock.
 	Clock Clock
 	// Memory caps what the keys take. By default there is no cap.
 	Memory *Memory
+	// Logger is told of changes of the wall clock. By default nobody is.
+	Logger *slog.Logger
 }
 
 // An Engine holds keys in memory. It is safe for concurrent use.
@@ -43,7 +51,8 @@ type Engine struct {
 	memory   *Memory
 	cuts     cuts
 
-	appliedUpTo int64 // the latest time in any piece applied; guarded by all the locks
+	closed     bool       // changed with all the locks held
+	realigning sync.Mutex // held while realigning every key
 
 	reclaimFrom   atomic.Uint32 // the shard at which reclaim goes on
 	noneExpiredAt atomic.Int64  // the millisecond at which it last found nothing
@@ -73,21 +82,27 @@ type shard struct {
 // garbage collector's.
 func New(opts Options) *Engine {
 	if opts.Clock == nil {
-		opts.Clock = newSystemClock()
+		opts.Clock = theSystemClock()
 	}
-	e := &Engine{clock: newSteadyClock(opts.Clock), memory: cmp.Or(opts.Memory, NewMemory(0))}
+	logger := cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))
+	e := &Engine{clock: newSteadyClock(opts.Clock, logger), memory: cmp.Or(opts.Memory, NewMemory(0))}
 	for i := range e.shards {
 		e.shards[i].number = uint(i)
 	}
 	e.pool.Resident = &e.memory.offHeap
 	e.txs.New = func() any { return e.NewTx() }
+	if stepped, ok := opts.Clock.(SteppedClock); ok {
+		stepped.OnStep(func() { e.keepTime(context.Background()) })
+	}
 	e.stopSweeper = e.startSweeper()
 	return e
 }
 
-// Close drops every key and stops the engine's background work.
+// Close drops every key and stops the engine's background work. Calls that are
+// under way finish first, and later ones return ErrClosed.
 func (e *Engine) Close() {
 	e.stopSweeper()
+	e.NewTx().Run(AllLocks, Instant{}, func() { e.closed = true })
 	e.Clear()
 	e.pool.Close()
 }
@@ -99,8 +114,6 @@ func (e *Engine) Clear() {
 		for db := range allDatabases {
 			tx.flush(db)
 		}
+		e.clock.unset()
 	})
 }
-
-// Now reads the engine's clock.
-func (e *Engine) Now() Instant { return e.clock.now() }

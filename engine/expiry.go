@@ -24,7 +24,7 @@ const (
 	helpEvery = 16
 )
 
-// startSweeper sweeps in the background until stop is called.
+// startSweeper watches the wall clock and sweeps, in the background, until stop is called.
 func (e *Engine) startSweeper() (stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
 	done := make(chan struct{})
@@ -39,6 +39,7 @@ func (e *Engine) startSweeper() (stop func()) {
 			case <-rest.C:
 			}
 			start := time.Now()
+			e.keepTime(ctx)
 			tx.sweep(ctx)
 			rest.Reset(min(max(restFactor*time.Since(start), minSweepRest), maxSweepRest))
 		}
@@ -57,7 +58,7 @@ func (tx *Tx) sweep(ctx context.Context) {
 	for i := range uint(store.Shards) {
 		for db := 0; db < allDatabases && ctx.Err() == nil; pace.yield() {
 			tx.Run(1<<i, Instant{}, func() {
-				db = e.sweepPage(tx.shard(i), db, tx.now)
+				db = e.sweepPage(tx.shard(i), db, tx.expiryTime())
 				tx.boundTrail(tx.shard(i))
 			})
 		}

@@ -7,6 +7,10 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"rlserver/engine"
+	"rlserver/engine/enginetest"
+	"rlserver/engine/limit"
 )
 
 func (f *fixture) waitForKeys(n int) {
@@ -40,15 +44,30 @@ func TestIdleKeysAreFreedAndLiveOnesKept(t *testing.T) {
 	assert.Zero(t, f.stats().Bytes)
 }
 
+// A hurriedClock moves on with every reading, so no two in one call agree.
+type hurriedClock struct{ *enginetest.Clock }
+
+func (c hurriedClock) Elapsed() time.Duration {
+	c.Advance(time.Millisecond)
+	return c.Clock.Elapsed()
+}
+
 func TestExpiryNeverLandsInsideADecision(t *testing.T) {
-	f, lim := newFixture(t), per(kinds["fixed"], 1, 10*time.Second)
-	for range 1000 {
-		d := f.charge("probe", lim)
-		require.True(t, d.Allowed)
-		require.Zero(t, d.Remaining)
-		require.Equal(t, int64(10_000), f.ttl("probe"))
-		f.clock.Advance(lim.Window)
-		time.Sleep(300 * time.Microsecond) // long enough, in all, for rounds of the sweeper
+	e := engine.New(engine.Options{Clock: hurriedClock{new(enginetest.Clock)}})
+	defer e.Close()
+	tx, key := e.NewTx(), engine.KeyOf([]byte("probe"))
+	for window := range time.Duration(200) {
+		r := limit.Request{Limit: per(kinds["fixed"], 1, (1+window%5)*time.Millisecond), Cost: 1}
+		tx.Run(key.Lock(), e.Now(), func() {
+			var first, second limit.Decision
+			tx.Delete(key)
+			require.NoError(t, tx.Decide(key, &r, &first))
+			for range 10 { // the window ends here, by the clock
+				e.Now()
+			}
+			require.NoError(t, tx.Decide(key, &r, &second))
+			require.True(t, first.Allowed)
+			require.Equal(t, limit.Decision{Limit: 1, RetryAfterMs: r.Window.Milliseconds(), ResetAtMs: first.ResetAtMs}, second)
+		})
 	}
-	f.waitForKeys(0)
 }

@@ -29,6 +29,10 @@ type Feed struct {
 	tx    *Tx
 	piece []byte
 
+	began     *timebase // at the start of the last pass that was stamped, or else of the Feed
+	stamped   bool      // some pass has been
+	stampedAt Instant
+
 	repeatDB int
 	repeatAt store.Cursor
 }
@@ -53,23 +57,26 @@ type trail struct {
 // Lead starts to note changes, and returns the Feed that reports them. It ends
 // Follow. An engine has one Feed at a time.
 //
-// Time never goes back for a key. So if keys were applied from a clock that was
-// ahead of this one, this one takes the same lead.
+// The engine's time goes on from that of the passes that it has applied.
 func (e *Engine) Lead() *Feed {
 	tx := e.NewTx()
 	tx.Run(AllLocks, Instant{}, func() {
 		e.setRole(true)
-		if tx.Stats().Keys() > 0 {
-			e.clock.notBefore(e.appliedUpTo)
-		}
+		e.clock.lead(tx.Stats().Keys() > 0)
+		tx.restartTime()
 	})
-	return &Feed{tx: tx}
+	now := e.Now()
+	return &Feed{tx: tx, began: now.base, stampedAt: now}
 }
 
 // Follow readies the engine for Apply, and ends the use of any Feed. It reports
 // whether there were changes that the Feed had yet to report.
 func (e *Engine) Follow() (unreported bool) {
-	e.NewTx().Run(AllLocks, Instant{}, func() {
+	tx := e.NewTx()
+	tx.Run(AllLocks, Instant{}, func() {
+		if e.clock.follow(); tx.Stats().Bytes == 0 {
+			e.clock.unset()
+		}
 		e.cuts.mu.Lock()
 		defer e.cuts.mu.Unlock()
 		unreported, e.cuts.lost = e.cuts.lost, false
@@ -100,15 +107,20 @@ const pieceBytes = 256 << 10
 
 // Next makes a pass, which has at least every change made before the call. It
 // hands the pieces to emit, with no lock held; each is good until emit returns.
-// If nothing has changed there are none, unless evenIfEmpty is set.
+// If nothing has changed there are none, unless evenIfEmpty is set or a stamp is due.
 func (f *Feed) Next(evenIfEmpty bool, emit func(piece []byte, last bool)) {
 	tx, e := f.tx, f.tx.engine
+	at := e.Now()
 	cut, whole := e.cuts.next()
 	f.piece = f.piece[:0]
+	if !f.stamped { // the reader must not expire this leader's keys by another's time
+		f.piece = appendStamp(f.piece, e.clock.stamp(at.base))
+	}
+	empty := len(f.piece)
 	for db := 0; whole && db < allDatabases; db++ {
 		f.piece = appendOp(f.piece, opFlush, int64(db))
 	}
-	pace, at := pacer{}, e.Now()
+	var pace pacer
 	for i := range uint(store.Shards) {
 		before := len(f.piece)
 		tx.Run(1<<i, at, func() {
@@ -121,14 +133,19 @@ func (f *Feed) Next(evenIfEmpty bool, emit func(piece []byte, last bool)) {
 		}
 		if len(f.piece) >= pieceBytes {
 			emit(f.piece, false)
-			if f.piece, evenIfEmpty = f.piece[:0], true; cap(f.piece) > 8*pieceBytes {
+			if f.piece, empty, evenIfEmpty = f.piece[:0], 0, true; cap(f.piece) > 8*pieceBytes {
 				f.piece = nil
 			}
 		}
 	}
-	if len(f.piece) > 0 || evenIfEmpty {
-		emit(appendOp(f.piece, opTime, e.Now().nanos), true)
+	if len(f.piece) == empty {
+		if !evenIfEmpty && at.base == f.began && at.Sub(f.stampedAt) < stampEvery {
+			return
+		}
+		f.piece = f.piece[:0]
 	}
+	f.began, f.stamped, f.stampedAt = at.base, true, at
+	emit(appendStamp(f.piece, e.clock.stamp(at.base)), true)
 }
 
 func (c *cuts) next() (cut int64, whole bool) {

@@ -143,7 +143,7 @@ func (tx *Tx) DecideUnder(k Key, limits []limit.Limit, call *limit.Request, verd
 func (tx *Tx) decideUnlimited(k Key, call *limit.Request, d *limit.Decision) error {
 	return tx.withLimits(k, func(limits *limit.Set) (bool, error) {
 		limits.Unlimited(tx.now, d)
-		if d.ToWallClock(tx.leadMs); !call.Peek {
+		if d.ToWallClock(tx.skewMs); !call.Peek {
 			tx.tally(k, 0, d)
 		}
 		return false, nil

@@ -337,8 +337,9 @@ func TestAWallClockThatStepsBackMovesNoEnd(t *testing.T) {
 
 	f.clock.StepWall(-time.Hour)
 	f.clock.Advance(time.Second)
+	believedMs := f.nowMs() + time.Hour.Milliseconds()
 	for _, d := range calls() {
-		require.Equal(t, []int64{59_000, f.nowMs() + 59_000}, []int64{d.RetryAfterMs, d.ResetAtMs})
+		require.Equal(t, []int64{59_000, believedMs + 59_000}, []int64{d.RetryAfterMs, d.ResetAtMs})
 	}
 	require.Equal(t, int64(endOfTime), f.charge("for good", lim).ResetAtMs)
 	f.clock.Advance(59 * time.Second)

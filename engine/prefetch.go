@@ -1,5 +1,7 @@
 package engine
 
+import "runtime"
+
 // Prefetch starts to bring keys that are about to be used into the processor's
 // cache. It changes nothing, and needs no lock.
 func (tx *Tx) Prefetch(keys []Key) {
@@ -14,4 +16,5 @@ func (tx *Tx) Prefetch(keys []Key) {
 			t.PrefetchRecord(keys[i].hash)
 		}
 	}
+	runtime.KeepAlive(tx.engine) // whose pages stay mapped for as long as it is reachable
 }

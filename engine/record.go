@@ -2,6 +2,7 @@ package engine
 
 import (
 	"slices"
+	"time"
 
 	"rlserver/engine/internal/codec"
 	"rlserver/engine/internal/store"
@@ -13,16 +14,36 @@ import (
 const (
 	opSelect = iota // db: for the records that follow in this piece, which starts at 0
 	opFlush         // db
-	opTime          // Unix nanoseconds: no change so far was made later
+	opTime          // steady time: the stamp of format 1
 	opDelete        // key
 	opValue         // key, type, deadline, bytes
 	opObject        // key, type, deadline, all of a large value
 	opPatch         // key, type, deadline, what has changed in a large value
+	opStamp         // the fields of a stamp: no change so far was made later
 
 	opCount
 )
 
 func appendOp(b []byte, op byte, n int64) []byte { return codec.AppendInt(append(b, op), n) }
+
+func appendStamp(b []byte, s stamp) []byte {
+	b = append(b, opStamp)
+	for _, n := range [...]int64{s.nanos, s.timeline, s.boot, int64(s.elapsed), zigzag(s.skewMs), zigzag(s.oldSkewMs), int64(s.uncounted)} {
+		b = codec.AppendInt(b, n)
+	}
+	return b
+}
+
+func readStamp(r *codec.Reader) stamp {
+	return stamp{
+		nanos: r.Int(), timeline: r.Int(), boot: r.Int(), elapsed: time.Duration(r.Int()),
+		skewMs: unzigzag(r.Int()), oldSkewMs: unzigzag(r.Int()), uncounted: time.Duration(r.Int()),
+	}
+}
+
+// zigzag makes a small negative number as short as a positive one.
+func zigzag(n int64) int64   { return n<<1 ^ n>>63 }
+func unzigzag(n int64) int64 { return int64(uint64(n)>>1) ^ -(n & 1) }
 
 // appendEntry appends the record of a key that has changed.
 func appendEntry(b []byte, t *store.Table, e store.Entry, fresh bool) []byte {
@@ -45,10 +66,11 @@ func appendEntry(b []byte, t *store.Table, e store.Entry, fresh bool) []byte {
 // A record is one change, as it is read back.
 type record struct {
 	op       int
-	number   int64 // a database, a time or a deadline
+	number   int64 // a database or a deadline
 	kind     Type
 	key      Key
 	contents []byte
+	stamp    stamp
 }
 
 func (rec *record) read(r *codec.Reader) {
@@ -56,7 +78,9 @@ func (rec *record) read(r *codec.Reader) {
 	case opSelect, opFlush:
 		rec.number = int64(r.Below(allDatabases))
 	case opTime:
-		rec.number = r.Int()
+		rec.stamp = stamp{nanos: r.Int()}
+	case opStamp:
+		rec.stamp = readStamp(r)
 	case opDelete:
 		rec.key = KeyOf(r.Bytes())
 	default:

@@ -45,6 +45,12 @@ func (tx *Tx) findTyped(k Key, t Type) (*slot, error) {
 	if len(k.name) > MaxKeyBytes {
 		return nil, ErrKeyTooLong
 	}
+	if tx.engine.closed {
+		return nil, ErrClosed
+	}
+	if tx.base.realigning() {
+		tx.realignOnce(k)
+	}
 	s := tx.find(k)
 	if s.Exists() && Type(s.Kind()) != t {
 		return nil, ErrWrongType

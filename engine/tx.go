@@ -48,9 +48,10 @@ type Tx struct {
 	running bool
 	held    Locks
 	missed  Locks // what Extend could not get
-	nanos   int64
+	nanos   int64 // steady time
 	now     int64 // nanos, in milliseconds
-	leadMs  int64
+	skewMs  int64 // steady time less the believed date
+	base    *timebase
 
 	cut   int64 // of the Feed, if this Run may use several shards
 	grown growth
@@ -69,6 +70,9 @@ type Tx struct {
 
 // NewTx returns a Tx on database 0.
 func (e *Engine) NewTx() *Tx { return &Tx{engine: e, journal: journal{objects: new(undo.Log)}} }
+
+// Engine returns the engine whose keys tx uses.
+func (tx *Tx) Engine() *Engine { return tx.engine }
 
 // Select switches to a database, from 0 to Databases-1, or Private.
 func (tx *Tx) Select(db int) { tx.db = db }
@@ -102,19 +106,37 @@ func (tx *Tx) Run(locks Locks, at Instant, act func()) {
 	if locks.rest() != 0 {
 		tx.cut = tx.engine.cuts.latest.Load()
 	}
-	if at.nanos == 0 {
+	// A reading from before the skew changed must not decide a key that is realigned.
+	if at.base != tx.engine.clock.base.Load() {
 		at = tx.engine.Now()
 	}
-	tx.nanos, tx.leadMs = max(tx.nanos, at.nanos), at.leadMs
+	tx.nanos, tx.base, tx.skewMs = max(tx.nanos, at.nanos), at.base, at.base.skewMs
 	tx.now = tx.nanos / int64(time.Millisecond)
 	act()
 }
 
-// Time returns the time of the current Run, by the wall clock.
-func (tx *Tx) Time() time.Time { return time.Unix(0, tx.nanos-tx.leadMs*int64(time.Millisecond)) }
+// Time returns the time of the current Run, by the wall clock as the engine
+// believes it. See [DoubtFor].
+func (tx *Tx) Time() time.Time { return time.Unix(0, tx.nanos-tx.skewMs*int64(time.Millisecond)) }
 
 // UnixMilli is Time in Unix milliseconds.
-func (tx *Tx) UnixMilli() int64 { return tx.now - tx.leadMs }
+func (tx *Tx) UnixMilli() int64 { return tx.now - tx.skewMs }
+
+// restartTime reads a clock that has just been set, perhaps back, and makes every
+// shard forget the times that it has seen. It needs AllLocks, and returns milliseconds.
+func (tx *Tx) restartTime() int64 {
+	at := tx.engine.Now()
+	tx.nanos = at.nanos
+	return at.milli()
+}
+
+// expiryTime returns the time up to which keys may be dropped unasked.
+func (tx *Tx) expiryTime() int64 {
+	if tx.base.unset {
+		return 0
+	}
+	return tx.now
+}
 
 func (tx *Tx) unlock() {
 	for l := tx.held; l != 0; l = l.rest() {

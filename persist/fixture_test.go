@@ -4,10 +4,12 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"path/filepath"
 	"strconv"
 	"testing"
 	"time"
 
+	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/stretchr/testify/require"
 
@@ -93,4 +95,13 @@ func (f *fixture) getAll(keys []engine.Key) (ns []int) {
 		}
 	})
 	return ns
+}
+
+// edit changes the database in a directory that is not in use.
+func edit(t *testing.T, dir string, change func(*pebble.DB) error) {
+	t.Helper()
+	db, err := pebble.Open(filepath.Join(dir, kind.Database), nil)
+	require.NoError(t, err)
+	require.NoError(t, change(db))
+	require.NoError(t, db.Close())
 }

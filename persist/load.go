@@ -29,7 +29,7 @@ func (s *Store) load(ctx context.Context, db *pebble.DB, e *engine.Engine) (log 
 	if log.end, err = endOfPasses(rows); err != nil {
 		return log, err
 	}
-	if witnessed := s.readWitness(); witnessed > log.end {
+	if witnessed := s.readWitness(""); witnessed > log.end {
 		return log, fmt.Errorf("it had %d rows, and has %d now", witnessed, log.end)
 	}
 

@@ -95,6 +95,11 @@ func (s *Store) open(ctx context.Context, e *engine.Engine) error {
 	if err != nil {
 		return err
 	}
+	// That is what is left when a backup is copied onto the name of an older one.
+	if s.readWitness(datadir.Backup) > log.end {
+		return fmt.Errorf("%s holds a backup that is newer than its data: start on %s, or move that away to keep the older data",
+			s.Dir, s.dir.Path(datadir.Backup))
+	}
 	s.feed, s.nextRow = e.Lead(), log.end
 	s.schedule = renewal.New(e, s.feed, log.bytes)
 	if s.db, err = s.dir.Open(); err != nil {

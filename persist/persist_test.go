@@ -49,9 +49,6 @@ func TestAClockThatStepsBackAcrossARestart(t *testing.T) {
 	assert.Equal(t, int64(10_000), f.charge("key", lim, 1).RetryAfterMs)
 	clock.Advance(10 * time.Second)
 	assert.True(t, f.charge("key", lim, 1).Allowed)
-	require.NoError(t, f.engine.Reset("key"))
-	f.close()
-	assert.Zero(t, open(t, disk, "/dir", clock).engine.Now().Lead(), "with no keys there is nothing to be behind")
 }
 
 // contents returns all that is in the files under dir.
@@ -184,13 +181,6 @@ func TestRefusesWhatItCannotLoadInWhole(t *testing.T) {
 		data, _ := os.ReadFile(path)
 		return os.Truncate(path, int64(len(data)/2))
 	}
-	edit := func(t *testing.T, dir string, change func(*pebble.DB) error) {
-		t.Helper()
-		db, err := pebble.Open(filepath.Join(dir, kind.Database), nil)
-		require.NoError(t, err)
-		require.NoError(t, change(db))
-		require.NoError(t, db.Close())
-	}
 
 	// What is spoilt is the copy of a running server, with rows in tables and in its write-ahead log.
 	source, clock := t.TempDir(), new(enginetest.Clock)
@@ -204,7 +194,7 @@ func TestRefusesWhatItCannotLoadInWhole(t *testing.T) {
 		if run == 0 {
 			f.close()
 		} else {
-			require.Eventually(t, func() bool { return f.Hold() == nil && f.readWitness() == 9 }, patience, 10*time.Millisecond)
+			require.Eventually(t, func() bool { return f.Hold() == nil && f.readWitness("") == 9 }, patience, 10*time.Millisecond)
 		}
 	}
 
@@ -229,8 +219,8 @@ func TestRefusesWhatItCannotLoadInWhole(t *testing.T) {
 			edit(t, dir, func(db *pebble.DB) error { return db.Set(rowKey(2, endsPass), []byte{99}, nil) })
 		}, "in row 2"},
 		"a newer format": {func(t *testing.T, dir string) {
-			edit(t, dir, func(db *pebble.DB) error { return db.Set([]byte(datadir.FormatKey), []byte("rlserver 2"), nil) })
-		}, "is in format 2"},
+			edit(t, dir, func(db *pebble.DB) error { return db.Set([]byte(datadir.FormatKey), []byte("rlserver 3"), nil) })
+		}, "is in format 3"},
 		"another's Pebble": {func(t *testing.T, dir string) {
 			edit(t, dir, func(db *pebble.DB) error { return db.Delete([]byte(datadir.FormatKey), nil) })
 		}, "another program"},

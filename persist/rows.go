@@ -8,7 +8,7 @@ import (
 )
 
 // Format is the version of what is stored: these rows, and the engine's pieces in them.
-const Format = 1
+const Format = 2
 
 var kind = datadir.Kind{Database: datadir.OfSingle, Format: Format, MemTableBytes: 2 << 20}
 

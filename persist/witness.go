@@ -22,8 +22,9 @@ type witness struct {
 	at   time.Time
 }
 
-func (s *Store) readWitness() (rows uint64) {
-	if file, err := s.FS.Open(s.dir.Path(kind.Database, witnessFile)); err == nil {
+// readWitness reads the file of a directory inside the Store's, or with "", of the Store's own.
+func (s *Store) readWitness(inside string) (rows uint64) {
+	if file, err := s.FS.Open(s.dir.Path(inside, kind.Database, witnessFile)); err == nil {
 		_, _ = fmt.Fscan(io.LimitReader(file, 32), &rows) // one that cannot be read proves nothing
 		_ = file.Close()
 	}

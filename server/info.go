@@ -85,7 +85,7 @@ func (r *report) server() {
 	r.line("process_id:%d", os.Getpid())
 	r.line("run_id:%s", r.runID)
 	r.line("tcp_port:%s", cmp.Or(r.config.Settings["port"], "0"))
-	r.line("clock_lead_ms:%d", r.engine.Now().Lead().Milliseconds())
+	r.line("clock_doubt_ms:%d", r.Status.ClockDoubt.Milliseconds())
 	r.line("uptime_in_seconds:%d", uptime/time.Second)
 	r.line("uptime_in_days:%d", uptime/(24*time.Hour))
 }

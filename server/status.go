@@ -19,6 +19,9 @@ type Status struct {
 	Uptime  time.Duration
 	// NotReady is why commands on keys would fail now, or nil.
 	NotReady error
+	// ClockDoubt is how far the wall clock is ahead of the date that is believed,
+	// or zero. In a cluster it is that of the shard that differs most.
+	ClockDoubt time.Duration
 
 	Keys engine.Stats
 	// MaxMemory is the most that keys may take, or zero with no cap.
@@ -114,9 +117,13 @@ func (s *Server) status(txs []*engine.Tx) Status {
 		MaxMemory: memory.Limit(), OutOfMemory: memory.Refused(),
 		MaxClients: s.config.MaxClients, Accepted: counters.accepted.Load(), Rejected: counters.rejected.Load(),
 		Commands: counters.commands.Load(), NotReady: s.Ready(), Rules: s.rules(),
+		ClockDoubt: s.engine.ClockDoubt(),
 	}
 	for _, tx := range txs {
 		tx.AddStats(&status.Keys)
+		if doubt := tx.Engine().ClockDoubt(); doubt.Abs() > status.ClockDoubt.Abs() {
+			status.ClockDoubt = doubt
+		}
 	}
 	if s.config.Cluster != nil {
 		status.Cluster = new(s.config.Cluster.View())

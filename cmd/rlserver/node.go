@@ -93,6 +93,6 @@ func openNode(opts *options, memory *engine.Memory, logger *slog.Logger) (*clust
 	logger.Info("listening for peers", "address", l.Addr(), "peers", opts.ClusterPeers)
 	return cluster.Open(cluster.Config{
 		Dir: opts.Dir, Addr: opts.ClusterAddr, Listener: l, Peers: opts.ClusterPeers, Secret: secret,
-		Shards: opts.ClusterShards, Announce: opts.announced(), Engine: engine.Options{Memory: memory}, Logger: logger,
+		Shards: opts.ClusterShards, Announce: opts.announced(), Engine: engine.Options{Memory: memory, Logger: logger}, Logger: logger,
 	})
 }

@@ -49,7 +49,7 @@ func serve(ctx context.Context, opts *options, logger *slog.Logger) (err error) 
 	}
 	defer stopHTTP()
 
-	keyspace := engine.New(engine.Options{Memory: engine.NewMemory(keysShare(config.MaxMemory))})
+	keyspace := engine.New(engine.Options{Memory: engine.NewMemory(keysShare(config.MaxMemory)), Logger: logger})
 	if config.MaxMemory > 0 {
 		go holdHeapDown(ctx, config.MaxMemory, keyspace.Memory().OffHeap)
 	}
@@ -98,9 +98,6 @@ func openDir(ctx context.Context, opts *options, keyspace *engine.Engine, config
 		return config.Cluster.Close, err
 	}
 	config.Disk, err = persist.Open(ctx, keyspace, persist.Options{Dir: opts.Dir, Interval: time.Duration(opts.syncPolicy()), Logger: config.Logger})
-	if lead := keyspace.Now().Lead(); lead > time.Second {
-		config.Logger.Warn("the clock is behind the time at which keys were stored; counting on from that time", "by", lead)
-	}
 	return config.Disk.Close, err
 }
 

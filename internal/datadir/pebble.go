@@ -12,7 +12,7 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 )
 
-// The first row of a database says what it is: "rlserver 1".
+// The first row of a database says what it is: "rlserver 2".
 const (
 	FormatKey  = "format"
 	formatName = "rlserver "
@@ -30,13 +30,17 @@ func (d *Dir) createIfMissing() error {
 	if err != nil {
 		return fmt.Errorf("cannot write to %s: %w", d.path, err)
 	}
-	if err := errors.Join(db.Set([]byte(FormatKey), []byte(formatName+strconv.Itoa(d.Format)), pebble.Sync), db.Flush(), db.Close()); err != nil {
+	if err := errors.Join(d.markFormat(db), db.Flush(), db.Close()); err != nil {
 		return err
 	}
 	if err := d.FS.Rename(made, d.Path(d.Database)); err != nil {
 		return err
 	}
 	return errors.Join(d.Sync(), syncDir(d.FS, d.FS.PathDir(d.Path())))
+}
+
+func (d *Dir) markFormat(db *pebble.DB) error {
+	return db.Set([]byte(FormatKey), []byte(formatName+strconv.Itoa(d.Format)), pebble.Sync)
 }
 
 // peek fails unless there is a Pebble database, of whatever program. It needs no lock.
@@ -82,7 +86,8 @@ func (d *Dir) checkFormat(db *pebble.DB) error {
 	return nil
 }
 
-// Open opens the database for writing, after Read has accepted it. From then on
+// Open opens the database for writing, after Read has accepted it, and marks it as
+// of this format, so that an older build refuses what is written next. From then on
 // a write to it never fails; it waits, and Health says why.
 func (d *Dir) Open() (*pebble.DB, error) {
 	d.releaseReserve()
@@ -92,7 +97,7 @@ func (d *Dir) Open() (*pebble.DB, error) {
 		if opened <- db; err != nil {
 			return fmt.Errorf("cannot write to %s: %w", d.path, err)
 		}
-		return nil
+		return d.markFormat(db)
 	})
 	if err != nil {
 		return nil, err

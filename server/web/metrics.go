@@ -43,6 +43,7 @@ func (c collector) Collect(metrics chan<- prometheus.Metric) {
 	if isLoading(&s) {
 		return
 	}
+	out.gauge("clock_doubt_seconds", "How far the wall clock is ahead of the date that is believed; 0 while they agree.")(s.ClockDoubt.Seconds())
 	out.decisions(&s)
 	out.latency(&s.Latency)
 	out.keys(&s)

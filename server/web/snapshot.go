@@ -2,6 +2,7 @@ package web
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"time"
 
@@ -73,9 +74,22 @@ func problemsOf(s *server.Status) (problems []problem) {
 		add("Changes are not reaching the disk.", s.Disk.Err)
 		add("The last backup failed.", s.Disk.SaveErr)
 	}
+	add("The clock is in doubt.", clockDoubt(s.ClockDoubt))
 	add("The cluster is short of a node.", nodesDown(s.Cluster))
 	add("The rules file is bad, so the last good rules stay in force.", s.RulesErr)
 	return problems
+}
+
+func clockDoubt(ahead time.Duration) error {
+	if ahead == 0 {
+		return nil
+	}
+	side := "ahead of"
+	if ahead < 0 {
+		side = "behind"
+	}
+	return fmt.Errorf("this machine's clock is %v %s the date that the server goes by; a leader or single server believes it once it has stayed so for %.0f minutes",
+		ahead.Abs(), side, engine.DoubtFor.Minutes())
 }
 
 type outcomes struct {

@@ -66,3 +66,12 @@ func TestOnlyTheBusiestRulesAreListed(t *testing.T) {
 	}
 	assert.Equal(t, []string{"14:*", "13:*", "12:*", "11:*", "10:*", "9:*", "8:*", "7:*", "6:*", "5:*"}, patterns)
 }
+
+func TestAClockInDoubtHasABannerAndAMetric(t *testing.T) {
+	source := &fakeSource{status: server.Status{ClockDoubt: -90 * time.Second}}
+	problems := takeSnapshot(source).Problems
+	require.Len(t, problems, 1)
+	assert.Equal(t, "The clock is in doubt.", problems[0].Title)
+	assert.Contains(t, problems[0].Cause, "is 1m30s behind the date")
+	assert.Contains(t, get(showing(source, Config{}), "/metrics").Body.String(), "\nrlserver_clock_doubt_seconds -90\n")
+}
