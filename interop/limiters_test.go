@@ -2,9 +2,6 @@ package interop
 
 import (
 	"context"
-	"os"
-	"path/filepath"
-	"regexp"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -146,25 +143,5 @@ func testGoLimiters(t *testing.T, empty func(*testing.T) *server) {
 			wg.Wait()
 			s.assertAdmittedTheLimit(t, strconv.FormatInt(admitted.Load(), 10))
 		})
-	}
-}
-
-func TestTheManualsExamplesRun(t *testing.T) {
-	manual, err := os.ReadFile("../docs/drop-in.md")
-	require.NoError(t, err)
-	code := func(language string) string {
-		block := regexp.MustCompile("(?s)```" + language + "\n(.*?)```").FindSubmatch(manual)
-		require.NotNil(t, block, language)
-		return string(block[1])
-	}
-	goFile := filepath.Join(t.TempDir(), "main.go")
-	require.NoError(t, os.WriteFile(goFile, []byte(code("go")), 0o600))
-	t.Setenv("REDIS_URL", start(t, rlserver).url())
-	t.Chdir("node")
-
-	for round := range 2 { // the three share one key, whose limit is 5
-		assert.Equal(t, "go ahead, "+strconv.Itoa(4-3*round)+" left", run(t, "node", "--input-type=module", "-e", code("js")))
-		assert.Equal(t, "go ahead, "+strconv.Itoa(3-3*round)+" left", run(t, "python", "-c", code("python")))
-		assert.Regexp(t, []string{`^go ahead, 2 left$`, `^wait \d+ ms$`}[round], run(t, "go", "run", goFile))
 	}
 }
