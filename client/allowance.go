@@ -72,36 +72,33 @@ func newAllowance(c *charge, d *limit.Decision, now instant) allowance {
 	return a
 }
 
-// left returns the largest cost that passes at a time before resetAt.
-func (a *allowance) left(now int64) int64 {
+// left returns the largest cost that passes at a time before resetAt. The
+// limiter's amount may be higher, by raised, than in the server's last answer.
+func (a *allowance) left(raised, now int64) int64 {
 	granted := a.remaining
-	if now >= a.retryAt {
+	if now < a.retryAt {
+		raised = min(raised, 0) // it may be a ban or a lockout, which no amount lifts
+	} else {
 		if now > a.refillAt {
 			granted += scale(a.limit-a.remaining, now-a.refillAt, a.resetAt-a.refillAt)
 		}
 		granted = max(granted, a.refusedCost)
 	}
-	return max(0, min(granted-a.spent, a.limit))
+	return max(0, min(granted-a.spent, a.limit)+raised)
 }
 
-// decide answers a cost at a time before resetAt, and spends nothing. The
-// limiter's amount may be higher, by raised, than in the server's last answer.
+// decide answers a cost at a time before resetAt, and spends nothing.
 func (a *allowance) decide(cost, raised int64, now instant) limit.Decision {
-	left := func(ms int64) int64 {
-		if ms < a.retryAt { // it may be a ban or a lockout, which no amount lifts
-			return max(0, a.left(ms)+min(raised, 0))
-		}
-		return max(0, a.left(ms)+raised)
-	}
 	untilReset := a.resetAt - now.ms
-	d := limit.Decision{Limit: a.limit + raised, Remaining: left(now.ms), ResetAtMs: now.unixMs + untilReset}
+	d := limit.Decision{Limit: a.limit + raised, Remaining: a.left(raised, now.ms), ResetAtMs: now.unixMs + untilReset}
 	switch {
 	case cost <= d.Remaining:
 		d.Allowed = true
 	case cost > d.Limit:
 		d.RetryAfterMs = limit.Never
 	default:
-		d.RetryAfterMs = int64(sort.Search(int(min(untilReset, math.MaxInt)), func(wait int) bool { return cost <= left(now.ms+int64(wait)) }))
+		passes := func(wait int) bool { return cost <= a.left(raised, now.ms+int64(wait)) }
+		d.RetryAfterMs = int64(sort.Search(int(min(untilReset, math.MaxInt)), passes))
 	}
 	return d
 }
@@ -114,7 +111,7 @@ func (a *allowance) spend(cost int64) {
 
 // stricter reports whether a admits less than other at this time.
 func (a *allowance) stricter(other *allowance, now int64) bool {
-	if mine, theirs := a.left(now), other.left(now); mine != theirs {
+	if mine, theirs := a.left(0, now), other.left(0, now); mine != theirs {
 		return mine < theirs
 	}
 	return a.retryAt > other.retryAt
@@ -150,8 +147,8 @@ func newBan(until int64) allowance {
 	return allowance{limit: limit.NoLimit, retryAt: until, resetAt: until}
 }
 
-// scale returns n * num / den, rounded down, or the largest time span if that
-// is less. No argument may be negative, and den not zero.
+// scale returns n * num / den, rounded down and at most 2^53. No argument may be
+// negative, and den may not be zero.
 func scale(n, num, den int64) int64 {
 	const most = 1 << 53
 	hi, lo := bits.Mul64(uint64(n), uint64(num))

@@ -16,7 +16,7 @@ const (
 //
 // One failure opens it, and it probes in the background until the server
 // answers. The usual breaker stays open for a set time and then risks a real
-// call. That would turn one lost packet into seconds with no limit, and make
+// call. That would turn one lost packet into seconds of fallback, and make
 // some caller wait out each trial. Here the first probe leaves at once, so a
 // false alarm lasts one round trip.
 type breaker struct {

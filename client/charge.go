@@ -54,7 +54,7 @@ func (c *charge) spanMs() int64 {
 	window := c.limit.Window.Milliseconds()
 	switch c.limit.Algorithm {
 	case limit.Bucket:
-		return c.refillMs(c.capacity())
+		return c.refillMs(c.capacity()) + 1
 	case limit.Counter:
 		return 2 * window
 	default:
@@ -64,9 +64,9 @@ func (c *charge) spanMs() int64 {
 
 func (c *charge) spanOr(unknownMs int64) int64 { return cmp.Or(c.spanMs(), unknownMs) }
 
-// refillMs returns the time in which a bucket gains n tokens, or up to 1 ms more.
+// refillMs returns the time in which a bucket gains n tokens, rounded down.
 func (c *charge) refillMs(n int64) int64 {
-	return scale(n, c.limit.Window.Milliseconds(), max(c.limit.Max, 1)) + 1
+	return scale(n, c.limit.Window.Milliseconds(), max(c.limit.Max, 1))
 }
 
 // An instant is one reading of the clock.

@@ -27,7 +27,7 @@ func (*command) NoRetry() bool { return true }
 
 // Args is what go-redis writes once it has a connection, which may be long after
 // the caller has given up. A command cannot be taken out of a pipeline, so an
-// abandoned one turns into one that changes nothing and is routed the same way.
+// abandoned one is sent as EXISTS, which changes nothing and goes to the same slot.
 func (c *command) Args() []any {
 	args := c.Cmd.Args()
 	if c.abandoned.Load() && len(args) > 1 {

@@ -22,8 +22,13 @@ const testRules = `[rules]
 
 func writeRules(t *testing.T) (path string) {
 	t.Helper()
+	return writeRulesFile(t, testRules)
+}
+
+func writeRulesFile(t *testing.T, text string) (path string) {
+	t.Helper()
 	path = filepath.Join(t.TempDir(), "rules.toml")
-	require.NoError(t, os.WriteFile(path, []byte(testRules), 0o600))
+	require.NoError(t, os.WriteFile(path, []byte(text), 0o600))
 	return path
 }
 

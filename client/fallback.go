@@ -12,7 +12,7 @@ import (
 type Fallback uint8
 
 const (
-	// FailLocal, the default, applies the limit to a count in this process. That
+	// FailLocal is the default. It applies the limit to a count in this process. That
 	// count goes on from the server's last answer for the key, so a key that was
 	// refused stays refused until its retry time. It knows nothing of what other
 	// processes admit meanwhile, and is never sent to the server.

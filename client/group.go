@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 
-	"rlserver/engine"
 	"rlserver/engine/limit"
 )
 
@@ -123,29 +122,4 @@ func (g group) asPeek() group {
 		g.requests[i] = r.asPeek()
 	}
 	return g
-}
-
-func (g group) decideLocally(e *engine.Engine) (limit.Decision, error) {
-	parts := make([]engine.Part, len(g.requests))
-	for i, r := range g.requests {
-		parts[i] = engine.Part{Key: engine.KeyOf([]byte(r.name())), Request: r.Request}
-	}
-	verdict, err := e.DecideAll(parts)
-	for i := range parts {
-		g.decisions[i] = parts[i].Decision
-	}
-	return verdict, err
-}
-
-func (g group) decideStatically(f staticFallback) (limit.Decision, error) {
-	// A peek finds the mistakes that no part has by itself, such as a count named twice.
-	if _, err := decideLocally(g.client, g.asPeek()); err != nil {
-		return limit.Decision{}, err
-	}
-
-	requests := make([]limit.Request, len(g.requests))
-	for i, r := range g.requests {
-		requests[i] = r.Request
-	}
-	return f.decideAll(requests, g.decisions)
 }

@@ -72,6 +72,7 @@ func (h *history) record(c *charge, d *limit.Decision, charged bool, since uint6
 	}
 
 	a, old := newAllowance(c, d, now), set.find(c.key)
+	free := h.prepaid(c, now.ms) == c.cost
 	if charged {
 		h.putReceipt(c, a.resetAt, now.ms)
 	}
@@ -85,8 +86,8 @@ func (h *history) record(c *charge, d *limit.Decision, charged bool, since uint6
 		}
 		return
 	}
-	// A lockout admits a cost of 0, and a token that is sent again.
-	stillRefused := d.Allowed && d.Remaining == 0 && now.ms < old.retryAt && old.spent >= 0
+	// Even a locked-out key admits a cost of 0, and a token that is sent again.
+	stillRefused := free && d.Allowed && d.Remaining == 0 && now.ms < old.retryAt
 	if stillRefused || old.version > since && now.ms < old.resetAt && old.stricter(&a, now.ms) {
 		return
 	}

@@ -46,7 +46,7 @@ func shorten(key string) string {
 	}
 	start, end := hashTag(key)
 	tag := key[start:end]
-	// No key that is stored as it is has such a tag, so all that share it agree.
+	// A tag this long occurs only in shortened keys, so all that share it keep one slot.
 	if len(tag) > maxPlainBytes {
 		tag = tag[:maxPlainBytes] + digest(tag) + "}"
 	}

@@ -17,8 +17,8 @@ import (
 // ErrUnavailable marks an outage: the server is down, silent or unable to serve.
 var ErrUnavailable = errors.New("rlserver: the server is unavailable")
 
-// An outageError is ErrUnavailable with its cause. Every call in an outage makes
-// one, and few are printed.
+// An outageError is ErrUnavailable with its cause. It formats its text lazily,
+// since every call in an outage makes one and few are printed.
 type outageError struct{ cause error }
 
 func (e outageError) Error() string   { return ErrUnavailable.Error() + ": " + e.cause.Error() }
@@ -47,6 +47,7 @@ func isOutage(err error) bool {
 		slices.ContainsFunc(outageReplies, func(start string) bool { return redis.HasErrorPrefix(err, start) })
 }
 
+// isMistake reports whether err is the fault of the caller or its configuration.
 func isMistake(err error) bool { return err != nil && !isOutage(err) }
 
 func isFull(err error) bool { return redis.HasErrorPrefix(err, "OOM ") }

@@ -59,10 +59,12 @@ func buildServer(t *testing.T) (program string) {
 func TestRealServer(t *testing.T) {
 	program := buildServer(t)
 	for name, scenario := range map[string]func(*testing.T, *process, func(Options) *Limiter){
-		"started late":            startedLate,
-		"killed and restarted":    killedAndRestarted,
-		"restarted between calls": restartedBetweenCalls,
-		"paused and resumed":      pausedAndResumed,
+		"started late":                startedLate,
+		"killed and restarted":        killedAndRestarted,
+		"restarted between calls":     restartedBetweenCalls,
+		"flood of a busy application": floodOfABusyApplication,
+		"application stopped":         applicationStopped,
+		"paused and resumed":          pausedAndResumed,
 	} {
 		t.Run(name, func(t *testing.T) {
 			eachConnection(t, func(t *testing.T, to func(string, Options) *Client) {

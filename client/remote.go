@@ -94,11 +94,11 @@ func (r *remote) explain(ctx context.Context, err error) error {
 		return ctx.Err()
 	case isOutage(err):
 		r.log.failed(err)
-		return outageError{named(err)}
+		return outageError{withSentinel(err)}
 	case redis.HasErrorPrefix(err, "unknown command"):
 		return fmt.Errorf("rlserver: the server is not rlserver, or is too old: %w", err)
 	default:
-		return fmt.Errorf("rlserver: %w", named(err))
+		return fmt.Errorf("rlserver: %w", withSentinel(err))
 	}
 }
 

@@ -19,8 +19,8 @@ var (
 	ErrCrossSlot = errors.New("the keys of a group need one hash tag, such as {acme}, on a cluster of several shards")
 )
 
-// named adds to a server's reply the error by which callers can know it.
-func named(err error) error {
+// withSentinel wraps a server's error reply in the exported error that matches it.
+func withSentinel(err error) error {
 	switch {
 	case isFull(err):
 		return fmt.Errorf("%w: %w", ErrFull, err)

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"log/slog"
 
-	"rlserver/engine"
 	"rlserver/engine/limit"
 	"rlserver/rules"
 )
@@ -68,31 +67,4 @@ func (r ruleRequest) charge(int) charge {
 	c := r.request.charge(0)
 	c.prefix = r.limiter.prefix
 	return c
-}
-
-func (r ruleRequest) decideLocally(e *engine.Engine) (d limit.Decision, err error) {
-	inForce := r.limiter.client.rules
-	if inForce == nil {
-		return d, ErrNoRule
-	}
-	if err = r.validate(); err == nil {
-		err = e.Use(r.name(), func(tx *engine.Tx, k engine.Key) error { return inForce().Check(tx, k, &r.Request, &d) })
-	}
-	return d, err
-}
-
-func (r ruleRequest) decideStatically(f staticFallback) (limit.Decision, error) {
-	var rule *rules.Rule
-	if inForce := r.limiter.client.rules; inForce != nil {
-		rule = inForce().Match([]byte(r.name()))
-	}
-	if rule == nil {
-		return f.apply(unlimited(f.nowMs), r.Cost), nil
-	}
-	requests := make([]limit.Request, len(rule.Limits))
-	for i := range requests {
-		requests[i] = r.Request
-		requests[i].Limit = rule.Limits[i]
-	}
-	return f.decideAll(requests, make([]limit.Decision, len(requests)))
 }

@@ -19,20 +19,6 @@ func (f staticFallback) decide(r limit.Request) (d limit.Decision, err error) {
 	return f.apply(d, r.Cost), err
 }
 
-// decideAll answers each request in decisions, and returns the one that binds.
-func (f staticFallback) decideAll(requests []limit.Request, decisions []limit.Decision) (verdict limit.Decision, err error) {
-	verdict = unlimited(f.nowMs)
-	for i, r := range requests {
-		if decisions[i], err = f.decide(r); err != nil {
-			return verdict, err
-		}
-		if !r.Shadow && decisions[i].Tighter(&verdict) {
-			verdict = decisions[i]
-		}
-	}
-	return verdict, nil
-}
-
 // apply turns the decision on a key that has spent nothing into the fallback's.
 func (f staticFallback) apply(d limit.Decision, cost int64) limit.Decision {
 	if !f.closed {
