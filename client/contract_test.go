@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"rlserver/cluster"
+	"rlserver/cluster/slotmap"
 	"rlserver/engine/enginetest"
 )
 
@@ -210,9 +210,9 @@ func FuzzLongKeyKeepsItsHashTag(f *testing.F) {
 	f.Fuzz(func(t *testing.T, tag string) {
 		tag = "{x" + strings.ReplaceAll(tag, "}", "") + "}"
 		long := strings.Repeat("k", 300)
-		want := cluster.SlotOf([]byte(nameOf("org", tag)))
+		want := slotmap.SlotOf([]byte(nameOf("org", tag)))
 		for _, key := range []string{tag + long, long + tag, long[:190] + tag + long} {
-			assert.Equal(t, want, cluster.SlotOf([]byte(nameOf("user", key))))
+			assert.Equal(t, want, slotmap.SlotOf([]byte(nameOf("user", key))))
 			assert.Greater(t, len(shorten(key)), maxPlainBytes)
 			assert.Less(t, len(shorten(key)), 3*maxPlainBytes)
 		}

@@ -69,8 +69,8 @@ type Config struct {
 
 // A Host is the server on top of a Node.
 type Host interface {
-	// ServeForwarded serves a connection that Shard.Forward made, until it ends.
-	ServeForwarded(conn net.Conn, shard *Shard)
+	// ServeForwarded serves a connection that DialForwarding made, until it ends.
+	ServeForwarded(conn net.Conn)
 	// Deliver hands a message to this node's subscribers, and counts them.
 	Deliver(Message) int
 }

@@ -13,6 +13,7 @@ func (n *Node) serve() {
 		register(n, server)
 	}
 	rawStream.Handle(server, n.admit)
+	forwardingStream.Handle(server, n.admitForwarding)
 	if err := server.Serve(n.config.Listener); err != nil {
 		n.fail(fmt.Errorf("cannot accept peers: %w", err))
 	}
@@ -28,8 +29,6 @@ func (n *Node) admit(h hello) (serve func(net.Conn), err error) {
 		case g.number != h.Group || n.Shards() == nil:
 		case h.Purpose == forRaft:
 			return g.answerAs(h.To)
-		case h.Purpose == forForwarding && g.shard != nil:
-			return func(conn net.Conn) { n.host.ServeForwarded(conn, g.shard) }, nil
 		}
 	}
 	return nil, fmt.Errorf("there is no %s for group %d here", h.Purpose, h.Group)

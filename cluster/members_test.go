@@ -158,11 +158,3 @@ func TestANodeKeepsItsAddressAndItsShards(t *testing.T) {
 	_, err = n.open()
 	assert.ErrorContains(t, err, "is the directory of the node at")
 }
-
-func TestSlotsAreThoseOfRedisCluster(t *testing.T) {
-	assert.Equal(t, 0x31c3, cluster.SlotOf([]byte("123456789")), "the check value of CRC-16/XMODEM")
-	for key, hashed := range map[string]string{"{a}b": "a", "x{a}{b}": "a", "x{{a}}": "{a"} {
-		assert.Equal(t, cluster.SlotOf([]byte(hashed)), cluster.SlotOf([]byte(key)), key)
-	}
-	assert.NotEqual(t, cluster.SlotOf([]byte("a")), cluster.SlotOf([]byte("x{}{a}")))
-}

@@ -1,12 +1,7 @@
 package cluster
 
 import (
-	"context"
-	"errors"
-	"net"
 	"sync/atomic"
-	"syscall"
-	"time"
 
 	"rlserver/engine"
 )
@@ -25,13 +20,21 @@ func (s *Shard) Number() int { return s.number }
 // be used only inside Run.
 func (s *Shard) Engine() *engine.Engine { return s.engine }
 
-// Run calls work if this node leads the shard, and returns the commit that nobody
-// may hear of its results before. Otherwise it returns nil.
+// Run calls work if this node leads the shard, and returns the commit that it will be
+// in. The caller must not reply until Commit.Wait succeeds. On a follower, Run returns nil.
 func (s *Shard) Run(work func()) *Commit {
 	if rg := s.reign.Load(); rg != nil {
 		return rg.run(work)
 	}
 	return nil
+}
+
+// Term is for work inside Run. It returns the term in which this node leads the shard.
+func (s *Shard) Term() uint64 {
+	if rg := s.reign.Load(); rg != nil {
+		return rg.term
+	}
+	return 0
 }
 
 // Publish is for work inside Run. It has every node deliver a message, once the
@@ -46,52 +49,3 @@ func (s *Shard) Publish(m Message) {
 
 // IsSelf reports whether a member is this node.
 func (s *Shard) IsSelf(m Member) bool { return m.Node == s.node.self.Load().ID }
-
-// Forward connects to the Host of the shard's leader.
-func (s *Shard) Forward(leader Member) (net.Conn, error) {
-	ctx, cancel := context.WithCancel(s.node.ctx)
-	defer cancel()
-	defer s.OnceDeposed(leader, cancel)()
-	return s.node.wire.connect(ctx, hello{forForwarding, s.number, leader})
-}
-
-// OnceDeposed calls giveUp if a member has not been the leader for a moment, which
-// leaves time for its last replies to arrive. A leader that is paused or cut off
-// closes no connection, so this is how a wait for it ends.
-func (s *Shard) OnceDeposed(leader Member, giveUp func()) (stop func()) {
-	const graceTicks = 2
-	ctx, cancel := context.WithCancel(s.node.ctx)
-	timer := time.AfterFunc(tick, func() {
-		deposedFor := 0
-		for range ticks(ctx) {
-			if now, _ := s.Leader(); now.is(leader) {
-				deposedFor = 0
-			} else if deposedFor++; deposedFor > graceTicks {
-				giveUp()
-				return
-			}
-		}
-	})
-	return func() {
-		timer.Stop()
-		cancel()
-	}
-}
-
-// Broken reports whether the other end of an idle connection from Forward has gone.
-// Learnt only after sending a command, that would leave its outcome unknown.
-func Broken(conn net.Conn) (broken bool) {
-	socket, ok := conn.(peerConn).NetConn().(syscall.Conn)
-	if !ok {
-		return false
-	}
-	raw, err := socket.SyscallConn()
-	if err == nil {
-		err = raw.Read(func(fd uintptr) bool {
-			_, _, err := syscall.Recvfrom(int(fd), make([]byte, 1), syscall.MSG_PEEK)
-			broken = !errors.Is(err, syscall.EAGAIN)
-			return true
-		})
-	}
-	return broken || err != nil
-}

@@ -3,53 +3,17 @@ package cluster
 import (
 	"slices"
 	"strings"
+
+	"rlserver/cluster/slotmap"
 )
 
-// A View is the cluster as one node sees it.
-type View struct {
-	// Self is that node's ID, and Problem is why some keys are out of its reach, if they are.
-	Self, Problem string
-	Nodes         []NodeView
-	Shards        []ShardView
-	// Moving is set while copies are being added or removed, or should be.
-	Moving bool
-}
-
-// A NodeView is a node that is in the roster, or still holds a copy.
-type NodeView struct {
-	// Announce is its address for clients, if it has been heard from.
-	ID, Addr, Announce string
-	Up, Removed        bool
-}
-
-// State says in a word or two how the node is doing.
-func (n NodeView) State() string {
-	state := "down"
-	if n.Up {
-		state = "up"
-	}
-	if n.Removed {
-		state += ", removed"
-	}
-	return state
-}
-
-// A ShardView is a shard and its copies.
-type ShardView struct {
-	FirstSlot, LastSlot int
-	Term                uint64
-	// Copies has the leader first, if there is one.
-	Copies []CopyView
-}
-
-// A CopyView is a node's copy of a shard.
-type CopyView struct {
-	NodeView
-	Leader, Voter bool
-	// Applied is its place in the log. Lag is how many entries that is behind the
-	// leader's, as of the last poll of each.
-	Applied, Lag uint64
-}
+// The parts of a view.
+type (
+	View      = slotmap.View
+	NodeView  = slotmap.NodeView
+	ShardView = slotmap.ShardView
+	CopyView  = slotmap.CopyView
+)
 
 func (n *Node) layout() layout {
 	self := n.report()
@@ -95,7 +59,7 @@ func (n *Node) View() View {
 	}
 	for i, shard := range n.Shards() {
 		view.Shards = append(view.Shards, shard.view(l, describe))
-		view.Shards[i].FirstSlot, view.Shards[i].LastSlot = firstSlot(i, self.Shards), firstSlot(i+1, self.Shards)-1
+		view.Shards[i].FirstSlot, view.Shards[i].LastSlot = slotmap.FirstSlot(i, self.Shards), slotmap.FirstSlot(i+1, self.Shards)-1
 	}
 	slices.SortFunc(view.Nodes, func(a, b NodeView) int { return strings.Compare(a.Addr, b.Addr) })
 	return view

@@ -40,8 +40,7 @@ func (c call[Request, Reply]) do(ctx context.Context, w wire, addr string, timeo
 type purpose string
 
 const (
-	forRaft       purpose = "raft"
-	forForwarding purpose = "forwarding"
+	forRaft purpose = "raft"
 )
 
 // A hello opens a raw stream.
@@ -53,9 +52,6 @@ type hello struct {
 }
 
 const rawStream peer.Stream[hello] = "raw"
-
-// A peerConn is what connect returns.
-type peerConn = *peer.Conn
 
 // connect opens an authenticated stream to h.To.
 func (w wire) connect(ctx context.Context, h hello) (net.Conn, error) {

@@ -6,11 +6,11 @@ import (
 	"rlserver/engine/internal/store"
 )
 
-// maxWatches is the most keys that one Tx can watch.
-const maxWatches = 1 << 16
+// MaxWatches is the most keys that one Tx can watch.
+const MaxWatches = 1 << 16
 
 // ErrTooManyWatches is returned by Watch at its limit.
-var ErrTooManyWatches = fmt.Errorf("a connection can watch at most %d keys", maxWatches)
+var ErrTooManyWatches = fmt.Errorf("a connection can watch at most %d keys", MaxWatches)
 
 // A watchID names a key by its hash. Two keys that collide in all 64 bits would
 // only make a transaction try again.
@@ -34,7 +34,7 @@ func (tx *Tx) Watch(k Key) error {
 	if _, ok := tx.watches[id]; ok {
 		return nil
 	}
-	if len(tx.watches) == maxWatches {
+	if len(tx.watches) == MaxWatches {
 		return ErrTooManyWatches
 	}
 	s := tx.find(k)

@@ -32,28 +32,23 @@ func BenchmarkBatch(b *testing.B) {
 		b.Run(name, func(b *testing.B) {
 			e := engine.New(engine.Options{})
 			defer e.Close()
-			c := newConn(New(e, Config{Rules: manyRules(b)}), nil, nil)
-			batches := makeBatches(b, c.server, commands)
+			c, tx := newOffline(New(e, Config{Rules: manyRules(b)})), e.NewTx()
+			batches := makeBatches(b, c, commands)
 			b.ReportAllocs()
 			b.ResetTimer()
-			for i := range b.N / pipeline {
+			for i := range b.N / batchSize {
 				if i%(8*len(batches)) == 0 { // before any key reaches its limit
-					c.tx.Run(engine.AllLocks, e.Now(), c.tx.FlushAll)
+					tx.Run(engine.AllLocks, e.Now(), tx.FlushAll)
 				}
-				for batch := batches[i%len(batches)]; len(batch) > 0; c.wire.Reset() {
-					n := copy(c.in.Space(), batch)
-					c.in.Fill(n)
-					batch = batch[n:]
-					if err := c.runBatch(e.Now()); err != nil || bytes.HasPrefix(c.wire.Bytes(), []byte("-")) {
-						b.Fatalf("%v: %s", err, c.wire.Bytes())
-					}
+				if err := c.feed(batches[i%len(batches)]); err != nil || bytes.HasPrefix(c.replies, []byte("-")) {
+					b.Fatalf("%v: %s", err, c.replies)
 				}
 			}
 		})
 	}
 }
 
-const pipeline = 64
+const batchSize = 64
 
 func manyRules(b *testing.B) *rules.File {
 	b.Helper()
@@ -68,21 +63,20 @@ func manyRules(b *testing.B) *rules.File {
 }
 
 // makeBatches returns pipelines of commands on 100,000 random keys.
-func makeBatches(b *testing.B, s *Server, commands string) [][]byte {
+func makeBatches(b *testing.B, c *offline, commands string) [][]byte {
 	b.Helper()
 	values := map[string]string{}
 	for _, name := range []string{"sliding", "counter"} {
 		source, err := os.ReadFile("../bench/baseline/" + name + ".lua")
 		require.NoError(b, err)
-		script, err := s.scripts.Get(source)
-		require.NoError(b, err)
-		values[name] = script.SHA
+		require.NoError(b, c.feed([]byte(resptest.Encode("SCRIPT", "LOAD", string(source)))))
+		values[name] = strings.Fields(string(c.replies))[1]
 	}
 	batches := make([][]byte, 2048)
-	for i := range len(batches) * pipeline {
+	for i := range len(batches) * batchSize {
 		values["key"], values["n"] = fmt.Sprintf("key:%010d", rand.IntN(100_000)), strconv.Itoa(1e12+i)
 		for command := range strings.SplitSeq(os.Expand(commands, func(name string) string { return values[name] }), ";") {
-			batches[i/pipeline] = append(batches[i/pipeline], resptest.Encode(strings.Fields(command)...)...)
+			batches[i/batchSize] = append(batches[i/batchSize], resptest.Encode(strings.Fields(command)...)...)
 		}
 	}
 	return batches

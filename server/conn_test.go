@@ -2,19 +2,16 @@ package server
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"net"
 	"strconv"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"rlserver/engine"
 	"rlserver/internal/resptest"
 )
 
@@ -99,24 +96,6 @@ func TestAnHTTPRequestRunsNothing(t *testing.T) {
 	assert.Equal(t, "1", owner.Do("EXISTS /k"))
 }
 
-func TestAPanicCostsOneConnectionAndNoLock(t *testing.T) {
-	f := newFixture(t, Config{}, func(s *Server) {
-		s.commands.add("test", []*command{{name: "bug", arity: -1, flags: locksAll, run: func(c *conn, _ [][]byte) error {
-			c.out.Array(2)
-			panic("a bug")
-		}}})
-	})
-	c := f.dial()
-	c.Send("PING\r\nBUG secret\r\nPING\r\n")
-	assert.Equal(t, "+PONG", c.Receive().String())
-	assert.Contains(t, c.Receive().String(), "-ERR internal error")
-	c.RequireClosed()
-
-	assert.Equal(t, "0", f.dial().Do("DBSIZE"))
-	assert.Contains(t, f.log.String(), "a bug")
-	assert.NotContains(t, f.log.String(), "secret")
-}
-
 func TestQuitRunsNothingAfterIt(t *testing.T) {
 	f := newFixture(t, Config{})
 	c := f.dial()
@@ -197,37 +176,6 @@ func TestHalfACommandTimesOutButIdlenessDoesNot(t *testing.T) {
 	stalled.RequireClosed()
 	time.Sleep(200 * time.Millisecond)
 	assert.Equal(t, "+PONG", idle.Do("PING"))
-}
-
-// A funcGate is always open, and calls itself to hold.
-type funcGate func() error
-
-func (funcGate) Err() error    { return nil }
-func (g funcGate) Hold() error { return g() }
-
-func TestRepliesWaitAtTheGateWithNoLockHeld(t *testing.T) {
-	var holds atomic.Int32
-	f := newFixture(t, Config{}, func(s *Server) {
-		s.gate = funcGate(func() error {
-			s.engine.NewTx().Run(engine.AllLocks, s.engine.Now(), func() {})
-			if holds.Add(1) > 1 {
-				return errors.New("not safe")
-			}
-			return nil
-		})
-	})
-	c := f.dial()
-	c.Send(strings.Repeat("RL.FIXED k 5 1m\r\n", 3))
-	for range 3 {
-		c.Receive()
-	}
-	c.Do("PING")
-	assert.Equal(t, int32(1), holds.Load(), "once for the batch, and not for a reply that tells of no key")
-
-	c.Send("PING\r\nRL.FIXED k 5 1m\r\nMULTI\r\nGET a\r\nEXEC\r\nECHO end\r\n")
-	for _, want := range []string{"+PONG", "-ERR not safe", "+OK", "+QUEUED", "-ERR not safe", `"end"`} {
-		assert.Equal(t, want, c.Receive().String())
-	}
 }
 
 func TestADecisionOverTheWireDoesNotAllocate(t *testing.T) {

@@ -14,6 +14,7 @@ import (
 
 	"rlserver/engine"
 	"rlserver/engine/enginetest"
+	"rlserver/internal/command"
 	"rlserver/internal/resptest"
 )
 
@@ -65,6 +66,40 @@ func (f *fixture) dial() *resptest.Client {
 func (f *fixture) waitForClients(n int) {
 	f.t.Helper()
 	require.Eventually(f.t, func() bool { return len(f.clients()) == n }, resptest.Patience, time.Millisecond)
+}
+
+// An offline is a client with no socket, for counting what the server itself does.
+type offline struct {
+	command.Client // only Send is called
+	pipeline
+	server  *Server
+	replies []byte // of the last Send, and good until the next feed
+}
+
+func newOffline(s *Server) *offline {
+	c := &offline{server: s}
+	c.pipeline = newPipeline(s, c, s.memory.NewAccount(nil))
+	return c
+}
+
+func (c *offline) Send(replies []byte) error {
+	c.replies = replies
+	return nil
+}
+
+func (c *offline) feed(requests []byte) error {
+	for len(requests) > 0 {
+		space, err := c.in.Space()
+		if err != nil {
+			return err
+		}
+		n := copy(space, requests)
+		if err := c.run(n, c.server.engine.Now()); err != nil {
+			return err
+		}
+		requests = requests[n:]
+	}
+	return nil
 }
 
 type lockedBuffer struct {

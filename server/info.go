@@ -38,18 +38,18 @@ var infoSections = []struct {
 	{"Keyspace", (*report).keyspace},
 }
 
-func info(c *conn, args [][]byte) error {
+// Info implements command.Host.
+func (s *Server) Info(held *engine.Tx, sections [][]byte) []byte {
 	asked := func(name string) bool {
-		return slices.ContainsFunc(args[1:], func(arg []byte) bool { return ascii.Is(arg, name) })
+		return slices.ContainsFunc(sections, func(arg []byte) bool { return ascii.Is(arg, name) })
 	}
-	all := len(args) == 1 || asked("default") || asked("all") || asked("everything")
+	all := len(sections) == 0 || asked("default") || asked("all") || asked("everything")
 
-	c.post()
-	txs := []*engine.Tx{c.tx} // which may hold the locks, and must not wait for those of other shards
-	if c.router != nil {
-		txs = c.server.txs()
+	txs := []*engine.Tx{held} // which must not wait for the locks of other shards
+	if held == nil {
+		txs = s.txs()
 	}
-	r := report{Server: c.server, Status: c.server.status(txs)}
+	r := report{Server: s, Status: s.status(txs)}
 	for _, section := range infoSections {
 		if all || asked(section.name) {
 			if len(r.text) > 0 {
@@ -59,8 +59,7 @@ func info(c *conn, args [][]byte) error {
 			section.write(&r)
 		}
 	}
-	c.out.Text(r.text)
-	return nil
+	return r.text
 }
 
 // A report is the reply to INFO, as it is put together.
@@ -78,7 +77,7 @@ func (r *report) server() {
 	uptime := time.Since(r.started)
 	r.line("redis_version:%s", resp.RedisVersion)
 	r.line("rlserver_version:%s", r.config.Version)
-	r.line("redis_mode:%s", r.mode())
+	r.line("redis_mode:%s", r.commands.Mode())
 	r.line("os:%s %s", runtime.GOOS, runtime.GOARCH)
 	r.line("arch_bits:%d", strconv.IntSize)
 	r.line("go_version:%s", runtime.Version())
@@ -93,16 +92,18 @@ func (r *report) server() {
 func (r *report) clients() {
 	r.line("connected_clients:%d", r.Status.Clients)
 	r.line("maxclients:%d", r.Status.MaxClients)
+	r.line("clients_waiting_for_memory:%d", r.Status.WaitingForMemory)
 }
 
 func (r *report) memory() {
 	const mib = 1 << 20
 	r.line("used_memory:%d", r.Status.Keys.Bytes)
 	r.line("used_memory_human:%.2fM", float64(r.Status.Keys.Bytes)/mib)
-	r.line("number_of_cached_scripts:%d", r.scripts.Len())
+	r.line("number_of_cached_scripts:%d", r.Status.Scripts)
 	r.line("maxmemory:%d", r.config.MaxMemory)
 	r.line("maxmemory_human:%.2fM", float64(r.config.MaxMemory)/mib)
 	r.line("maxmemory_for_keys:%d", r.Status.MaxMemory)
+	r.line("mem_clients_normal:%d", r.Status.ClientBytes)
 	r.line("maxmemory_policy:noeviction")
 }
 
@@ -150,8 +151,8 @@ func (r *report) stats() {
 	r.line("rejected_connections:%d", r.Status.Rejected)
 	r.line("expired_keys:%d", r.Status.Keys.Expired)
 	r.line("evicted_keys:0")
-	total, byName := r.unknown.counts()
-	r.line("unknown_commands:%d", total)
+	byName := r.Status.UnknownByName
+	r.line("unknown_commands:%d", r.Status.UnknownCommands)
 	for _, name := range slices.Sorted(maps.Keys(byName)) {
 		r.line("unknown_command_%s:%d", name, byName[name])
 	}
@@ -176,4 +177,33 @@ func newRunID() string {
 	var id [20]byte
 	_, _ = rand.Read(id[:]) // never fails
 	return hex.EncodeToString(id[:])
+}
+
+// cluster is the section of INFO.
+func (r *report) cluster() {
+	view := r.Status.Cluster
+	if r.line("cluster_enabled:%d", oneIf(view != nil)); view == nil {
+		return
+	}
+	r.text = view.AppendInfo(r.text)
+	for i, n := range view.Nodes {
+		r.line("node%d:id=%s,addr=%s,announce=%s,up=%d,self=%d,removed=%d", i, n.ID, n.Addr, n.Announce, oneIf(n.Up), oneIf(n.ID == view.Self), oneIf(n.Removed))
+	}
+	for i, shard := range view.Shards {
+		leader, lag := "none", uint64(0)
+		var copies []string
+		for _, c := range shard.Copies {
+			if copies, lag = append(copies, c.Addr), max(lag, c.Lag); c.Leader {
+				leader = c.Addr
+			}
+		}
+		r.line("shard%d:slots=%d-%d,leader=%s,term=%d,copies=%s,lag=%d", i, shard.FirstSlot, shard.LastSlot, leader, shard.Term, strings.Join(copies, "|"), lag)
+	}
+}
+
+func oneIf(b bool) int {
+	if b {
+		return 1
+	}
+	return 0
 }

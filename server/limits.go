@@ -10,19 +10,13 @@ type connLimits struct {
 	unreadBytes int
 }
 
-// flushBytes of replies are sent without waiting for the end of the batch.
-const flushBytes = 64 << 10
-
-// minUnreadBytes of replies may wait for all clients together, however low the memory cap.
-const minUnreadBytes = 16 << 20
-
 var (
 	authenticatedLimits = connLimits{
 		Limits:      resp.Limits{Args: 128 << 10, ArgBytes: 4 << 20, CommandBytes: 16 << 20, InlineBytes: 4 << 10},
 		unreadBytes: resp.MaxBytes,
 	}
-	// A stranger has room for HELLO with all its options, and little more.
-	strangerLimits = connLimits{
+	// A client without the password has room for HELLO with all its options, and little more.
+	unauthenticatedLimits = connLimits{
 		Limits:      resp.Limits{Args: 16, ArgBytes: 8 << 10, CommandBytes: 16 << 10, InlineBytes: 1 << 10},
 		unreadBytes: 16 << 10,
 	}

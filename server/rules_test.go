@@ -40,22 +40,20 @@ func TestRulesAndGroupsDoNotAllocate(t *testing.T) {
 		"one:*" = "sliding 500 1m lockout 1m"
 		"many:*" = ["bucket 500 1s", "fixed 100000 month tz Asia/Tokyo", "sliding 5 1m shadow"]
 		free = "unlimited"`)})
-	c := newConn(f.Server, nil, nil)
+	c := newOffline(f.Server)
 	for _, command := range []string{
 		"RL.CHECK one:1", "RL.CHECK many:1 COST 2", "RL.CHECK free",
 		"RL.ALL a SLIDING 500 1s AND a FIXED 10000 month TZ Asia/Tokyo AND b COUNTER 5000 1m COST 3",
 	} {
-		request := resptest.Encode(strings.Fields(command)...)
+		request := []byte(resptest.Encode(strings.Fields(command)...))
 		var err error
 		calls := func() { // these go on past the limits
 			for range 10 {
-				c.wire.Reset()
-				c.in.Fill(copy(c.in.Space(), request))
-				err = c.runBatch(f.engine.Now())
+				err = c.feed(request)
 			}
 		}
 		assert.Zero(t, testing.AllocsPerRun(300, calls), command)
 		require.NoError(t, err)
-		assert.Regexp(t, `^\*`, string(c.wire.Bytes()))
+		assert.Regexp(t, `^\*`, string(c.replies))
 	}
 }

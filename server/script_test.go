@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"rlserver/engine"
+	"rlserver/internal/command"
 	"rlserver/internal/resptest"
 )
 
@@ -88,6 +89,6 @@ func TestAnUnknownCommandIsLoggedOnce(t *testing.T) {
 		c.Do(fmt.Sprint("NOPE", i))
 	}
 	assert.Equal(t, 1, strings.Count(f.log.String(), "command=sadd"))
-	assert.Equal(t, maxUnknownNames+1, strings.Count(f.log.String(), "\n"))
+	assert.Equal(t, command.MaxUnknownNames+1, strings.Count(f.log.String(), "\n"))
 	assert.NotContains(t, f.log.String(), "secret")
 }

@@ -8,12 +8,10 @@ package server
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
 	"crypto/tls"
 	"errors"
 	"log/slog"
 	"maps"
-	"math"
 	"net"
 	"slices"
 	"sync"
@@ -21,11 +19,16 @@ import (
 	"time"
 
 	"rlserver/cluster"
+	"rlserver/cluster/forward"
+	"rlserver/cluster/slotmap"
 	"rlserver/engine"
-	"rlserver/internal/script"
+	"rlserver/internal/budget"
+	"rlserver/internal/command"
+	"rlserver/internal/keyspace"
+	"rlserver/internal/logging"
+	"rlserver/internal/pubsub"
 	"rlserver/persist"
 	"rlserver/rules"
-	"rlserver/server/internal/socket"
 )
 
 // DefaultMaxClients is the default of Config.MaxClients.
@@ -66,24 +69,16 @@ type Config struct {
 
 // A Server answers clients from an engine.
 type Server struct {
+	*forward.Keyspace
 	engine   *engine.Engine
 	config   Config
-	commands *commandTable
-	scripts  script.Cache
-	broker   broker
-	unknown  unknownCommands
-	password [sha256.Size]byte
+	local    *keyspace.Local
+	commands *command.Service
+	memory   *budget.Pool
 	started  time.Time
 	runID    string
-
-	gate      gate
-	madeLanes atomic.Pointer[[]*lane]
-	counters  counters
-	warnings  throttledLog
-	// unread counts the bytes of replies that wait for all clients together.
-	// Past maxUnread, each is held to a few.
-	unread    atomic.Int64
-	maxUnread int64
+	counters counters
+	warnings *logging.Throttled
 
 	closing   atomic.Bool // written with mu held
 	mu        sync.Mutex
@@ -100,30 +95,31 @@ func New(e *engine.Engine, config Config) *Server {
 	config.MaxMemory = cmp.Or(config.MaxMemory, e.Memory().Limit())
 	config.Logger = cmp.Or(config.Logger, slog.Default())
 	s := &Server{
-		engine:    e,
-		config:    config,
-		commands:  newCommandTable(),
-		broker:    broker{subscribers: make(map[string]map[*conn]struct{})},
-		unknown:   unknownCommands{logger: config.Logger, byName: make(map[string]int64)},
-		password:  sha256.Sum256([]byte(config.Password)),
-		started:   time.Now(),
-		runID:     newRunID(),
-		warnings:  throttledLog{logger: config.Logger},
-		conns:     make(map[*conn]struct{}),
-		maxUnread: max(cmp.Or(e.Memory().Limit(), math.MaxInt64)/16, minUnreadBytes),
+		engine:   e,
+		config:   config,
+		memory:   budget.NewPool(clientMemory(config.MaxMemory, e.Memory())),
+		started:  time.Now(),
+		runID:    newRunID(),
+		warnings: logging.NewThrottled(config.Logger),
+		conns:    make(map[*conn]struct{}),
 	}
-	if config.Disk != nil && config.Disk.Interval == 0 {
-		s.gate = diskGate{config.Disk}
+	commands := command.Config{
+		Clock: e, Broker: new(pubsub.Broker), Host: s, Rules: config.Rules,
+		Password: config.Password, ScriptMemory: scriptMemory(config.MaxMemory), Logger: config.Logger,
 	}
+	if node := config.Cluster; node != nil {
+		s.Keyspace = forward.New(node, commands.Broker, s.memory)
+		commands.Keyspace, commands.Cluster = s.Keyspace, func() *slotmap.View { return new(node.View()) }
+	} else {
+		var disk keyspace.Disk
+		if config.Disk != nil && config.Disk.Interval == 0 {
+			disk = config.Disk
+		}
+		s.local = keyspace.NewLocal(e, disk, commands.Broker)
+		commands.Keyspace = s.local
+	}
+	s.commands = command.New(commands)
 	return s
-}
-
-// mode is what HELLO and INFO call this kind of server.
-func (s *Server) mode() string {
-	if s.config.Cluster != nil {
-		return "cluster"
-	}
-	return "standalone"
 }
 
 // Serve accepts clients from a TCP or Unix listener until it is closed, as
@@ -145,7 +141,7 @@ func (s *Server) Serve(l net.Listener, tlsConfig *tls.Config) {
 			err = s.admit(nc, tlsConfig)
 		}
 		if err != nil { // mostly a lack of file descriptors, which passes
-			s.warnings.warn("cannot accept a connection", "error", err)
+			s.warnings.Warn("cannot accept a connection", "error", err)
 			time.Sleep(10 * time.Millisecond)
 		}
 	}
@@ -153,24 +149,25 @@ func (s *Server) Serve(l net.Listener, tlsConfig *tls.Config) {
 
 // admit starts to serve nc, or turns it away.
 func (s *Server) admit(nc net.Conn, tlsConfig *tls.Config) error {
-	sock, err := socket.New(nc, s.config.StallTimeout, &s.unread)
+	c, err := newConn(s, nc, tlsConfig)
 	if err != nil {
 		return errors.Join(err, nc.Close())
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.closing.Load() {
-		return sock.Close()
+		return c.socket.Close()
 	}
 	if len(s.conns) >= s.config.MaxClients {
 		s.counters.rejected.Add(1)
-		s.warnings.warn("turning clients away: raise --maxclients", "maxclients", s.config.MaxClients)
+		s.warnings.Warn("turning clients away: raise --maxclients", "maxclients", s.config.MaxClients)
 		if tlsConfig == nil {
-			_, _ = sock.Write([]byte("-ERR max number of clients reached\r\n")) // as a courtesy
+			_, _ = c.socket.Write([]byte("-ERR max number of clients reached\r\n")) // as a courtesy
 		}
-		return sock.Close()
+		return c.socket.Close()
 	}
-	c := newConn(s, sock, tlsConfig)
+	s.counters.accepted.Add(1)
+	c.open()
 	s.conns[c] = struct{}{}
 	s.running.Go(func() {
 		c.serve()
@@ -181,13 +178,11 @@ func (s *Server) admit(nc net.Conn, tlsConfig *tls.Config) error {
 	return nil
 }
 
-// clients returns the open connections, oldest first.
+// clients returns the open connections.
 func (s *Server) clients() []*conn {
 	s.mu.Lock()
-	conns := slices.Collect(maps.Keys(s.conns))
-	s.mu.Unlock()
-	slices.SortFunc(conns, func(a, b *conn) int { return cmp.Compare(a.id, b.id) })
-	return conns
+	defer s.mu.Unlock()
+	return slices.Collect(maps.Keys(s.conns))
 }
 
 // Shutdown stops accepting clients, delivers the reply to every command that
@@ -208,7 +203,7 @@ func (s *Server) Shutdown(ctx context.Context) error {
 	}
 	stop := context.AfterFunc(ctx, func() {
 		for _, c := range clients {
-			c.socket.Abort()
+			c.abort()
 		}
 	})
 	s.running.Wait()

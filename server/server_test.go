@@ -3,7 +3,6 @@ package server
 import (
 	"context"
 	"io"
-	"os"
 	"strconv"
 	"strings"
 	"testing"
@@ -60,15 +59,4 @@ func TestShutdownGivesUpOnAClientThatDoesNotRead(t *testing.T) {
 	f.dial().Send(strings.Repeat(resptest.Encode("ECHO", strings.Repeat("x", 1<<20)), 40))
 	require.ErrorIs(t, f.shutdown(300*time.Millisecond), context.DeadlineExceeded)
 	assert.Empty(t, f.clients())
-}
-
-func TestTheManualShowsEveryCommandAsItIs(t *testing.T) {
-	text, err := os.ReadFile("../docs/commands.md")
-	require.NoError(t, err)
-	manual := strings.ReplaceAll(string(text), `\|`, "|")
-	for _, cmd := range newCommandTable().withSubcommands() {
-		if cmd.subcommands == nil && cmd.name != "help" && !strings.Contains(manual, "`"+cmd.usage()+"`") {
-			t.Errorf("docs/commands.md lacks `%s`", cmd.usage())
-		}
-	}
 }

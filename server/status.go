@@ -1,13 +1,14 @@
 package server
 
 import (
+	"errors"
 	"slices"
-	"strings"
 	"sync/atomic"
 	"time"
 
 	"rlserver/cluster"
 	"rlserver/engine"
+	"rlserver/internal/command"
 	"rlserver/persist"
 	"rlserver/rules"
 )
@@ -30,10 +31,12 @@ type Status struct {
 
 	Clients, MaxClients int
 	// Accepted and Rejected count connections.
-	Accepted, Rejected        int64
-	Commands, UnknownCommands int64
-	// Errors counts error replies, for each of ErrorCodes.
-	Errors  [len(ErrorCodes)]int64
+	Accepted, Rejected int64
+	// ClientBytes is the memory that clients have in flight, and WaitingForMemory
+	// is how many of them wait for more.
+	ClientBytes      int64
+	WaitingForMemory int
+	command.Stats
 	Latency Latency
 
 	// Disk is nil if there is none, as is Cluster. In a cluster, all else is about
@@ -45,12 +48,8 @@ type Status struct {
 	RulesErr error
 }
 
-// ErrorCodes are the first words of error replies, as they are counted. The last
-// stands for all others, which scripts can make up.
-var ErrorCodes = [...]string{
-	"ERR", "WRONGTYPE", "OOM", "MISCONF", "NOAUTH", "WRONGPASS", "NOSCRIPT", "NORULE", "EXECABORT",
-	"CLUSTERDOWN", "CROSSSLOT", "UNCERTAIN", "OTHER",
-}
+// ErrorCodes name the counts in Status.Errors.
+var ErrorCodes = command.ErrorCodes
 
 // LatencyBounds are the upper ends of the buckets of a Latency.
 var LatencyBounds = [...]time.Duration{
@@ -71,22 +70,11 @@ type Latency struct {
 const sampleEvery = 32
 
 type counters struct {
-	commands atomic.Int64
-	accepted atomic.Int64 // also the last client ID
+	accepted atomic.Int64
 	rejected atomic.Int64
-	errors   [len(ErrorCodes)]atomic.Int64
 
 	latencies  [len(LatencyBounds) + 1]atomic.Int64
 	latencySum atomic.Int64
-}
-
-func (c *counters) countError(text string) {
-	code, _, _ := strings.Cut(text, " ")
-	i := slices.Index(ErrorCodes[:], code)
-	if i < 0 {
-		i = len(ErrorCodes) - 1
-	}
-	c.errors[i].Add(1)
 }
 
 func (c *counters) sample(latency time.Duration) {
@@ -116,8 +104,9 @@ func (s *Server) status(txs []*engine.Tx) Status {
 		Version: s.config.Version, Uptime: time.Since(s.started),
 		MaxMemory: memory.Limit(), OutOfMemory: memory.Refused(),
 		MaxClients: s.config.MaxClients, Accepted: counters.accepted.Load(), Rejected: counters.rejected.Load(),
-		Commands: counters.commands.Load(), NotReady: s.Ready(), Rules: s.rules(),
 		ClockDoubt: s.engine.ClockDoubt(),
+		ClientBytes: s.memory.Used(), WaitingForMemory: s.memory.Waiting(),
+		Stats: s.commands.Stats(), NotReady: s.Ready(), Rules: s.rules(),
 	}
 	for _, tx := range txs {
 		tx.AddStats(&status.Keys)
@@ -127,10 +116,6 @@ func (s *Server) status(txs []*engine.Tx) Status {
 	}
 	if s.config.Cluster != nil {
 		status.Cluster = new(s.config.Cluster.View())
-	}
-	status.UnknownCommands, _ = s.unknown.counts()
-	for i := range status.Errors {
-		status.Errors[i] = counters.errors[i].Load()
 	}
 	for i := range status.Latency.Counts {
 		status.Latency.Counts[i] = counters.latencies[i].Load()
@@ -148,6 +133,8 @@ func (s *Server) status(txs []*engine.Tx) Status {
 	return status
 }
 
+var errStopping = errors.New("the server is stopping")
+
 // Ready returns why commands on keys would fail now, or nil. It waits for nothing.
 func (s *Server) Ready() error {
 	switch {
@@ -155,10 +142,8 @@ func (s *Server) Ready() error {
 		return errStopping
 	case s.config.Cluster != nil:
 		return s.config.Cluster.Ready()
-	case s.gate != nil:
-		return s.gate.Err()
 	}
-	return nil
+	return s.local.Err()
 }
 
 // MostRefused is RL.TOP, of the decisions that this process made.

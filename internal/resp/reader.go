@@ -8,12 +8,16 @@ import (
 	"strings"
 
 	"github.com/tidwall/redcon"
+
+	"rlserver/internal/budget"
 )
 
 const (
 	minBufferBytes = 256
 	// keptBufferBytes is the largest buffer that is kept between batches.
 	keptBufferBytes = 128 << 10
+	// leanBufferBytes is the same, while memory is tight.
+	leanBufferBytes = 4 << 10
 	// maxBatchBytes is how far a buffer grows only to take in more commands.
 	maxBatchBytes = 32 << 10
 	keptArgs      = 1 << 10
@@ -27,21 +31,24 @@ type Reader struct {
 	frame frameCheck
 	args  [][]byte
 	model model
+
+	// Memory covers the buffer.
+	Memory budget.Claim
 }
 
 // Space returns the buffer to read the stream into. Call it once Next has no
-// more commands; it overwrites those that Next has returned.
-func (r *Reader) Space() []byte {
+// more commands; it overwrites those that Next has returned. If the command that
+// is arriving needs more memory than there is, Space waits for some.
+func (r *Reader) Space() ([]byte, error) {
 	pending := r.buf[r.start:]
-	size := cap(r.buf)
-	switch {
-	case len(r.buf) == size && (size < maxBatchBytes || len(pending) > size/2):
-		size = max(minBufferBytes, 2*size)
-	case r.Oversized() && len(pending) < maxBatchBytes:
-		size = maxBatchBytes
+	tight := cap(r.buf) >= leanBufferBytes && r.Memory.Tight()
+	size, err := r.nextSize(len(pending), tight)
+	if err != nil {
+		return nil, err
 	}
 	if size != cap(r.buf) {
 		r.buf, r.args = append(make([]byte, 0, size), pending...), nil
+		r.Memory.Set(size)
 	} else if r.start > 0 {
 		r.buf = append(r.buf[:0], pending...)
 	}
@@ -50,7 +57,27 @@ func (r *Reader) Space() []byte {
 	}
 	r.start = 0
 	r.model.set(nil, nil)
-	return r.buf[len(r.buf):size]
+	if tight { // so that little is left over after a large command, and the buffer can shrink
+		size = min(size, len(r.buf)+maxBatchBytes)
+	}
+	return r.buf[len(r.buf):size], nil
+}
+
+// nextSize returns the size for a buffer that holds this many bytes of a partial command.
+func (r *Reader) nextSize(pending int, tight bool) (int, error) {
+	size := cap(r.buf)
+	switch filled := len(r.buf) == size; {
+	case tight && pending < leanBufferBytes/2:
+		return leanBufferBytes, nil
+	case filled && pending > size/2:
+		size = max(minBufferBytes, size+1, min(2*size, r.Memory.Most()))
+		return size, r.Memory.Await(size)
+	case filled && size < maxBatchBytes && r.Memory.TrySet(max(minBufferBytes, 2*size)):
+		return r.Memory.Bytes(), nil
+	case r.Oversized() && pending < maxBatchBytes:
+		return maxBatchBytes, nil
+	}
+	return size, nil
 }
 
 // Fill says that n bytes were read into Space.

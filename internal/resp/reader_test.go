@@ -20,7 +20,7 @@ func readAll(limits *Limits, pieces ...[]byte) (commands [][]string, err error) 
 	var r Reader
 	for _, piece := range pieces {
 		for len(piece) > 0 && err == nil {
-			n := copy(r.Space(), piece)
+			n := copy(space(&r), piece)
 			r.Fill(n)
 			piece = piece[n:]
 
@@ -85,7 +85,7 @@ func TestTheBufferFollowsWhatArrives(t *testing.T) {
 	limits := Limits{Args: 10, ArgBytes: 1 << 20, CommandBytes: 2 << 20}
 	feed := func(b []byte) (args [][]byte) {
 		for len(b) > 0 {
-			n := copy(r.Space(), b)
+			n := copy(space(&r), b)
 			r.Fill(n)
 			b = b[n:]
 			var err error
@@ -95,7 +95,16 @@ func TestTheBufferFollowsWhatArrives(t *testing.T) {
 		return args
 	}
 	feed(fmt.Appendf(nil, "*1\r\n$%d\r\n", limits.ArgBytes))
-	assert.Less(t, len(r.Space()), minBufferBytes, "a length alone reserves nothing")
+	assert.Less(t, len(space(&r)), minBufferBytes, "a length alone reserves nothing")
 	assert.Len(t, feed(append(bytes.Repeat([]byte("x"), limits.ArgBytes), "\r\n"...)), 1)
-	assert.Len(t, r.Space(), maxBatchBytes)
+	assert.Len(t, space(&r), maxBatchBytes)
+}
+
+// space is Space for a Reader with no account, which cannot fail.
+func space(r *Reader) []byte {
+	b, err := r.Space()
+	if err != nil {
+		panic(err)
+	}
+	return b
 }

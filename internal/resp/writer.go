@@ -1,10 +1,12 @@
 package resp
 
 import (
+	"slices"
 	"strconv"
 
 	"github.com/tidwall/redcon"
 
+	"rlserver/internal/budget"
 	"rlserver/internal/number"
 )
 
@@ -14,16 +16,57 @@ import (
 type Writer struct {
 	buf   []byte
 	resp3 bool
+	// missing counts the bytes of strings that did not fit.
+	missing int
+
+	// Memory covers the buffer.
+	Memory budget.Claim
 
 	lastLarge encodedInt
 }
 
-// MaxBytes is where a Writer stops taking strings. See Full.
+// MaxBytes is the most that a Writer holds of strings.
 const MaxBytes = 64 << 20
 
-// Full reports whether w holds over MaxBytes. If so, strings may be missing
-// from the last reply, which has to be taken back.
-func (w *Writer) Full() bool { return len(w.buf) > MaxBytes }
+// Full reports whether strings are missing from the last reply, because of MaxBytes
+// or a lack of memory. That reply has to be taken back with Truncate.
+func (w *Writer) Full() bool { return w.missing > 0 }
+
+// Needed returns the length that a Full writer would have with nothing missing.
+func (w *Writer) Needed() int { return len(w.buf) + w.missing }
+
+// framingBytes is more than any string needs around it.
+const framingBytes = 20
+
+// fits makes room for a string, if that can be had without waiting.
+func (w *Writer) fits(length int) bool {
+	return length+framingBytes <= cap(w.buf)-len(w.buf) || w.grow(length+framingBytes)
+}
+
+// Reserve makes sure that the next strings fit, up to this many bytes in all, whether
+// or not there is memory for them. It is for short replies that report a change.
+func (w *Writer) Reserve(bytes int) {
+	w.buf = slices.Grow(w.buf, bytes+framingBytes)
+	w.Memory.Set(max(cap(w.buf), w.Memory.Bytes()))
+}
+
+func (w *Writer) grow(more int) bool {
+	need := len(w.buf) + more
+	// Memory that was awaited for this reply is all used, and none is given back.
+	size := max(need, w.Memory.Bytes())
+	if size > w.Memory.Bytes() {
+		size = max(need, min(2*cap(w.buf), MaxBytes, w.Memory.Most()))
+	}
+	if need <= budget.SmallBytes {
+		size = min(size, max(budget.SmallBytes, w.Memory.Bytes()))
+	}
+	if w.Full() || need > MaxBytes || !w.Memory.TrySet(size) {
+		w.missing += more
+		return false
+	}
+	w.buf = append(make([]byte, 0, size), w.buf...)
+	return true
+}
 
 // RESP3 reports whether w speaks version 3 of the protocol.
 func (w *Writer) RESP3() bool { return w.resp3 }
@@ -38,14 +81,15 @@ func (w *Writer) Bytes() []byte { return w.buf }
 func (w *Writer) Len() int { return len(w.buf) }
 
 // Truncate takes back what was written after the first n bytes.
-func (w *Writer) Truncate(n int) { w.buf = w.buf[:n] }
+func (w *Writer) Truncate(n int) { w.buf, w.missing = w.buf[:n], 0 }
 
 // Reset empties the writer.
 func (w *Writer) Reset() {
-	w.buf = w.buf[:0]
-	if cap(w.buf) > keptBufferBytes {
+	w.Truncate(0)
+	if size := cap(w.buf); size > keptBufferBytes || size > leanBufferBytes && w.Memory.Tight() {
 		w.buf = nil
 	}
+	w.Memory.Set(cap(w.buf))
 }
 
 // Raw writes replies that are encoded already.
@@ -65,14 +109,14 @@ func (w *Writer) Int(n int64) { w.buf = redcon.AppendInt(w.buf, n) }
 
 // Bulk writes a string of any bytes.
 func (w *Writer) Bulk(b []byte) {
-	if !w.Full() {
+	if w.fits(len(b)) {
 		w.buf = redcon.AppendBulk(w.buf, b)
 	}
 }
 
 // String is Bulk for a string.
 func (w *Writer) String(s string) {
-	if !w.Full() {
+	if w.fits(len(s)) {
 		w.buf = redcon.AppendBulkString(w.buf, s)
 	}
 }
@@ -139,7 +183,7 @@ func (w *Writer) Decimal(digits []byte) {
 	if w.resp3 {
 		w.buf = append(append(append(w.buf, ','), digits...), "\r\n"...)
 	} else {
-		w.Bulk(digits)
+		w.buf = redcon.AppendBulk(w.buf, digits) // it may report a change, so it always fits
 	}
 }
 
@@ -147,6 +191,9 @@ func (w *Writer) Decimal(digits []byte) {
 func (w *Writer) Text(text []byte) {
 	if !w.resp3 {
 		w.Bulk(text)
+		return
+	}
+	if !w.fits(len(text)) {
 		return
 	}
 	const format = "txt:"

@@ -1,6 +1,7 @@
 package script
 
 import (
+	"cmp"
 	"fmt"
 	"runtime/metrics"
 	"time"
@@ -16,6 +17,22 @@ const (
 	maxCallDepth   = 1000
 	maxArrayLength = 1 << 20
 )
+
+// A script that has run out of time gets only probationRunTime, until it has not
+// done so for probation. A client that repeats it would otherwise hold the locks
+// of its keys, and in a cluster their shard's commits, for a second each time.
+const (
+	probation        = time.Minute
+	probationRunTime = 10 * time.Millisecond
+)
+
+// maxTime returns how long the script may run for now.
+func (s *Script) maxTime() time.Duration {
+	if at := s.overranAt.Load(); at != nil && time.Since(*at) < probation {
+		return probationRunTime
+	}
+	return maxRunTime
+}
 
 // The library counts its work in steps of about a nanosecond, and so notices a
 // burst of allocation sooner than the watchdog would.
@@ -39,10 +56,17 @@ func init() {
 // A Budget holds the time that a script has run for, over all the tries of one
 // call. The zero value is a full one.
 type Budget struct {
+	// MaxHeapBytes lowers the limit on memory, unless it is zero.
+	MaxHeapBytes int64
+
+	maxTime time.Duration
 	spent   time.Duration
 	paused  bool // a gap has been put down to a pause
 	retried bool
 }
+
+// Spent returns how long a script that was cut short ran for.
+func (b *Budget) Spent() time.Duration { return b.spent }
 
 // A meter measures one try. So that a short script never reads the clock, a first
 // try is timed from its first check.
@@ -109,8 +133,12 @@ func (b *Budget) spend(gap time.Duration) {
 
 func (m *meter) check() error {
 	m.unchecked, m.beat = 0, awaitBeat()
-	if m.readClock(); m.spent > maxRunTime {
+	m.readClock()
+	if m.spent > maxRunTime {
 		return fmt.Errorf("it ran for over %v", maxRunTime)
+	}
+	if m.spent > m.maxTime {
+		return fmt.Errorf("it ran for over %v, which is all it gets after running for over %v", m.maxTime, maxRunTime)
 	}
 	if m.spent-m.heapAt < heapEvery {
 		return nil
@@ -125,8 +153,8 @@ func (m *meter) check() error {
 		m.leastHeap = size
 	}
 	m.heapAt = m.spent
-	if size-m.leastHeap > maxHeapBytes {
-		return fmt.Errorf("it took over %d MiB of memory", maxHeapBytes>>20)
+	if most := min(cmp.Or(m.MaxHeapBytes, maxHeapBytes), maxHeapBytes); size-m.leastHeap > uint64(most) {
+		return fmt.Errorf("it took over %d MiB of memory", most>>20)
 	}
 	return nil
 }

@@ -13,6 +13,8 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync/atomic"
+	"time"
 
 	lua "github.com/yuin/gopher-lua"
 	"github.com/yuin/gopher-lua/parse"
@@ -38,6 +40,8 @@ type Script struct {
 	source  string
 	main    *lua.LFunction // takes KEYS and ARGV
 	watched bool           // needs the watchdog before every instruction
+
+	overranAt atomic.Pointer[time.Time] // when it last ran out of time
 }
 
 // Compile compiles a script.

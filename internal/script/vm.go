@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"strings"
 	"sync"
+	"time"
 
 	lua "github.com/yuin/gopher-lua"
 
@@ -37,6 +38,7 @@ func (e Error) Error() string { return string(e) }
 func (s *Script) Run(host Host, budget *Budget, keys, args [][]byte, out resp.Replier) error {
 	v := vms.Get().(*vm)
 	v.host, v.out = host, out
+	budget.maxTime = s.maxTime()
 	v.meter.start(*budget)
 	if s.watched {
 		v.main.SetContext(&v.watchdog)
@@ -52,6 +54,9 @@ func (s *Script) Run(host Host, budget *Budget, keys, args [][]byte, out resp.Re
 		err = v.explain(apiError(err), s.SHA)
 	}
 	if v.aborted != nil { // the interpreter is in no state to be used again
+		if v.meter.spent > budget.maxTime {
+			s.overranAt.Store(new(time.Now()))
+		}
 		*budget = v.meter.stop()
 		return err
 	}

@@ -14,6 +14,7 @@ import (
 
 	"rlserver/engine"
 	"rlserver/engine/limit"
+	"rlserver/internal/command"
 	"rlserver/persist"
 	"rlserver/server"
 )
@@ -23,7 +24,8 @@ func busySource(t *testing.T) *fakeSource {
 	t.Helper()
 	s := server.Status{
 		Version: "v1", Uptime: time.Hour, MaxMemory: 4096, OutOfMemory: 2,
-		Clients: 3, MaxClients: 4, Accepted: 5, Rejected: 6, Commands: 7, UnknownCommands: 8,
+		Clients: 3, MaxClients: 4, Accepted: 5, Rejected: 6,
+		Stats: command.Stats{Commands: 7, UnknownCommands: 8},
 		Keys:  engine.Stats{Bytes: 1024, Expired: 9},
 		Disk:  &persist.Status{Lag: 1500 * time.Millisecond, Err: errors.New("disk full"), WrittenBytes: 10, BackupStatus: persist.BackupStatus{SavedAt: time.Unix(11, 0)}},
 		Rules: numberedRules(t, 10_000, map[int]int{7: 3}), RulesErr: errors.New("line 2: no limit"),

@@ -10,8 +10,8 @@ import (
 
 // A Sink takes in a stream.
 type Sink interface {
-	// Space returns the buffer to read into.
-	Space() []byte
+	// Space returns the buffer to read into. An error ends the stream.
+	Space() ([]byte, error)
 	// Received handles n bytes that were read into it. An error ends the stream.
 	Received(n int) error
 }
@@ -20,7 +20,11 @@ type Sink interface {
 func Pump(r io.Reader, sink Sink) error {
 	s, direct := r.(*Socket)
 	for reads := 1; ; reads++ {
-		n, err := r.Read(sink.Space())
+		space, err := sink.Space()
+		if err != nil {
+			return err
+		}
+		n, err := r.Read(space)
 		if n > 0 {
 			if err := sink.Received(n); err != nil {
 				return err
@@ -56,7 +60,10 @@ func (s *Socket) pumpBusy(sink Sink) error {
 	}
 	var sinkErr error
 	err := s.raw.Read(func(fd uintptr) (done bool) {
-		space := sink.Space()
+		var space []byte
+		if space, sinkErr = sink.Space(); sinkErr != nil {
+			return true
+		}
 		n, err := read(fd, space)
 		switch {
 		case n > 0:

@@ -11,6 +11,8 @@ import (
 	"sync/atomic"
 	"syscall"
 	"time"
+
+	"rlserver/internal/budget"
 )
 
 // lingerTime is how long a closing socket waits for its peer to close too.
@@ -40,8 +42,8 @@ type Socket struct {
 }
 
 // New wraps nc. The connection is dropped if its peer has bytes to read and
-// takes none of them for stallTimeout. Such bytes are counted in unread.
-func New(nc net.Conn, stallTimeout time.Duration, unread *atomic.Int64) (*Socket, error) {
+// takes none of them for stallTimeout. Such bytes are counted in account.
+func New(nc net.Conn, stallTimeout time.Duration, account *budget.Account) (*Socket, error) {
 	conn, ok := nc.(Conn)
 	if !ok {
 		return nil, fmt.Errorf("%T is not a TCP or Unix connection", nc)
@@ -51,7 +53,7 @@ func New(nc net.Conn, stallTimeout time.Duration, unread *atomic.Int64) (*Socket
 		return nil, err
 	}
 	s := &Socket{Conn: conn, raw: raw}
-	s.backlog.stallTimeout, s.backlog.total = stallTimeout, unread
+	s.backlog.stallTimeout, s.backlog.account = stallTimeout, account
 	s.backlog.shrunk.L = &s.backlog.mu
 	s.attempt.do = s.attempt.write
 	return s, nil

@@ -6,9 +6,10 @@ import (
 	"os"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"syscall"
 	"time"
+
+	"rlserver/internal/budget"
 )
 
 // ErrStalled is the error of a socket whose peer stopped reading.
@@ -20,7 +21,7 @@ const pieceBytes = 64 << 10
 // goroutine is sending them.
 type backlog struct {
 	stallTimeout time.Duration
-	total        *atomic.Int64 // of all sockets
+	account      *budget.Account
 
 	mu     sync.Mutex
 	shrunk sync.Cond
@@ -54,13 +55,11 @@ func (s *Socket) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
+// Backlogged reports whether some of what was written has yet to be sent.
+func (s *Socket) Backlogged() bool { return s.backlogged.Load() }
+
 // WaitBelow waits until at most n bytes are in the backlog, or sending fails.
-func (s *Socket) WaitBelow(n int) error {
-	if !s.backlogged.Load() {
-		return nil
-	}
-	return s.backlog.waitBelow(n)
-}
+func (s *Socket) WaitBelow(n int) error { return s.backlog.waitBelow(n) }
 
 // A writeAttempt carries one write through syscall.RawConn. A closure would
 // allocate on every call.
@@ -145,7 +144,7 @@ func (*Socket) SetWriteDeadline(time.Time) error { return nil }
 
 func (b *backlog) count(n int) {
 	b.bytes += n
-	b.total.Add(int64(n))
+	b.account.Add(n)
 }
 
 func (b *backlog) add(p []byte) {

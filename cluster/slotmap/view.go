@@ -1,0 +1,72 @@
+package slotmap
+
+import "fmt"
+
+// A View is the cluster as one node sees it.
+type View struct {
+	// Self is that node's ID, and Problem is why some keys are out of its reach, if they are.
+	Self, Problem string
+	Nodes         []NodeView
+	Shards        []ShardView
+	// Moving is set while copies are being added or removed, or should be.
+	Moving bool
+}
+
+// A NodeView is a node that is in the roster, or still holds a copy.
+type NodeView struct {
+	// Announce is its address for clients, if it has been heard from.
+	ID, Addr, Announce string
+	Up, Removed        bool
+}
+
+// State says in a word or two how the node is doing.
+func (n NodeView) State() string {
+	state := "down"
+	if n.Up {
+		state = "up"
+	}
+	if n.Removed {
+		state += ", removed"
+	}
+	return state
+}
+
+// A ShardView is a shard and its copies.
+type ShardView struct {
+	FirstSlot, LastSlot int
+	Term                uint64
+	// Copies has the leader first, if there is one.
+	Copies []CopyView
+}
+
+// A CopyView is a node's copy of a shard.
+type CopyView struct {
+	NodeView
+	Leader, Voter bool
+	// Applied is its place in the log. Lag is how many entries that is behind the
+	// leader's, as of the last poll of each.
+	Applied, Lag uint64
+}
+
+// Led reports whether the shard has a leader that is up.
+func (s *ShardView) Led() bool { return len(s.Copies) > 0 && s.Copies[0].Leader && s.Copies[0].Up }
+
+// AppendInfo appends the lines of Redis's CLUSTER INFO.
+func (v *View) AppendInfo(b []byte) []byte {
+	var assigned, led int
+	var terms uint64
+	for _, shard := range v.Shards {
+		slots := shard.LastSlot - shard.FirstSlot + 1
+		assigned, terms = assigned+slots, terms+shard.Term
+		if shard.Led() {
+			led += slots
+		}
+	}
+	state := "ok"
+	if v.Problem != "" {
+		state = "fail"
+	}
+	return fmt.Appendf(b, "cluster_state:%s\r\ncluster_slots_assigned:%d\r\ncluster_slots_ok:%d\r\n"+
+		"cluster_slots_pfail:0\r\ncluster_slots_fail:%d\r\ncluster_known_nodes:%d\r\ncluster_size:%d\r\ncluster_current_epoch:%d\r\n",
+		state, assigned, led, assigned-led, len(v.Nodes), len(v.Shards), terms)
+}

@@ -1,0 +1,47 @@
+package command
+
+import (
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+func TestTheManualShowsEveryCommandAsItIs(t *testing.T) {
+	text, err := os.ReadFile("../../docs/commands.md")
+	require.NoError(t, err)
+	manual := strings.ReplaceAll(string(text), `\|`, "|")
+	for _, cmd := range newCommandTable().withSubcommands() {
+		if cmd.subcommands == nil && cmd.name != "help" && !strings.Contains(manual, "`"+cmd.usage()+"`") {
+			t.Errorf("docs/commands.md lacks `%s`", cmd.usage())
+		}
+	}
+}
+
+func TestNothingRunsWithoutThePassword(t *testing.T) {
+	f := newFixture(t, func(c *Config) { c.Password = "correct-horse" })
+	c := f.connect()
+	for _, cmd := range f.table.withSubcommands() {
+		if cmd.flags&beforeAuth == 0 {
+			words := strings.Split(cmd.String(), "|")
+			for !cmd.accepts(len(words)) || cmd.subcommands != nil && len(words) == 1 {
+				words = append(words, "help")
+			}
+			assert.Equal(t, []string{"-" + string(errNoAuth)}, c.do(strings.Join(words, " ")), cmd)
+		}
+	}
+}
+
+func TestEveryRouteHasWhatItNeeds(t *testing.T) {
+	for _, cmd := range newCommandTable().withSubcommands() {
+		assert.Equal(t, cmd.route == toAllShards, cmd.merge != nil, "%v: only a command for all shards has a merger", cmd)
+		if cmd.keys.first != 0 {
+			assert.True(t, cmd.route.usesKeys(), cmd)
+		}
+		if cmd.route == toSession {
+			assert.NotZero(t, cmd.flags&notInScripts, "%v: a script may run where there is no session", cmd)
+		}
+	}
+}

@@ -1,0 +1,49 @@
+package command
+
+import (
+	"rlserver/engine"
+	"rlserver/engine/limit"
+)
+
+// A keySpec says which arguments are keys.
+type keySpec struct {
+	first, last, step int  // a negative last counts from the end
+	counted           bool // the argument before the first says how many there are
+	parted            bool // one starts each part of a group; the numbers are for the first
+}
+
+var (
+	oneKey      = keySpec{first: 1, last: 1, step: 1}
+	allKeys     = keySpec{first: 1, last: -1, step: 1}
+	countedKeys = keySpec{first: 3, step: 1, counted: true}
+	partKeys    = keySpec{first: 1, last: 1, step: 1, parted: true}
+)
+
+// append appends the keys in args, which have passed the arity check.
+func (k *keySpec) append(keys []engine.Key, args [][]byte) []engine.Key {
+	if k.parted {
+		for rest := args[k.first:]; len(rest) > 0; _, rest, _ = limit.CutPart(rest) {
+			keys = append(keys, engine.KeyOf(rest[0]))
+		}
+		return keys
+	}
+	for i, last := k.span(args); i <= last; i += k.step {
+		keys = append(keys, engine.KeyOf(args[i]))
+	}
+	return keys
+}
+
+// span returns the places of the first and last key. If there are none, last is before first.
+func (k *keySpec) span(args [][]byte) (first, last int) {
+	switch {
+	case k.last > 0:
+		return k.first, k.last
+	case k.last < 0:
+		return k.first, len(args) + k.last
+	case k.counted:
+		if n, err := parseCount(args[k.first-1]); err == nil && n <= int64(len(args)-k.first) {
+			return k.first, k.first + int(n) - 1
+		}
+	}
+	return 1, 0
+}

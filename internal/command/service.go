@@ -1,0 +1,104 @@
+// Package command is Redis's commands: the table of them, their handlers, and the
+// sessions that run a client's pipeline on a keyspace. It does no I/O.
+//
+// A front end gives a [Session] the words of each command, and is sent the replies
+// once they are safe to tell. A handler sees only a [Context].
+package command
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"rlserver/cluster/slotmap"
+	"rlserver/engine"
+	"rlserver/internal/keyspace"
+	"rlserver/internal/logging"
+	"rlserver/internal/pubsub"
+	"rlserver/internal/script"
+	"rlserver/rules"
+)
+
+// Config configures a Service.
+type Config struct {
+	Keyspace keyspace.Keyspace
+	// Clock tells the time for commands that use no keys.
+	Clock  *engine.Engine
+	Broker *pubsub.Broker
+	Host   Host
+	// Cluster describes the cluster. It is nil on a single server.
+	Cluster func() *slotmap.View
+	// Rules are for RL.CHECK, and may be nil.
+	Rules *rules.File
+	// Password is what clients must give to AUTH. Empty means none.
+	Password string
+	// ScriptMemory lowers the most that a script may allocate, unless it is zero.
+	ScriptMemory int64
+	Logger       *slog.Logger
+}
+
+// A Host answers the commands that are about the process.
+type Host interface {
+	// Info returns the text of INFO. Unless held is nil, the caller is inside a
+	// transaction on it, and no other engine may be locked.
+	Info(held *engine.Tx, sections [][]byte) []byte
+	// Settings returns a new map of the values for CONFIG GET.
+	Settings() map[string]string
+	// Backup starts a backup, and LastBackup returns when one was last made.
+	Backup() (done <-chan error, err error)
+	LastBackup() time.Time
+}
+
+// A Service is what all sessions share. It is safe for concurrent use.
+type Service struct {
+	config   Config
+	table    *commandTable
+	scripts  script.Cache
+	password [sha256.Size]byte
+	watches  watchSet // of this node's clients, on the shards that it leads
+
+	counters counters
+	unknown  unknownCommands
+	warnings *logging.Throttled
+	lastID   atomic.Int64 // of a session
+	watchIDs atomic.Uint64
+
+	mu       sync.Mutex
+	sessions map[*Session]struct{}
+}
+
+// New returns a Service, which also runs the commands that other nodes forward.
+func New(config Config) *Service {
+	s := &Service{
+		config:   config,
+		table:    newCommandTable(),
+		password: sha256.Sum256([]byte(config.Password)),
+		unknown:  unknownCommands{logger: config.Logger, byName: make(map[string]int64)},
+		warnings: logging.NewThrottled(config.Logger),
+		sessions: make(map[*Session]struct{}),
+	}
+	config.Keyspace.Handle(keyspace.Commands, func() keyspace.Handler { return &jobHandler{service: s} })
+	return s
+}
+
+// Mode is what HELLO and INFO call this kind of server.
+func (s *Service) Mode() string {
+	if s.config.Cluster != nil {
+		return "cluster"
+	}
+	return "standalone"
+}
+
+// listSessions returns the open sessions, oldest first.
+func (s *Service) listSessions() []*Session {
+	s.mu.Lock()
+	sessions := slices.Collect(maps.Keys(s.sessions))
+	s.mu.Unlock()
+	slices.SortFunc(sessions, func(a, b *Session) int { return cmp.Compare(a.id, b.id) })
+	return sessions
+}

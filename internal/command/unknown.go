@@ -1,0 +1,53 @@
+package command
+
+import (
+	"log/slog"
+	"maps"
+	"regexp"
+	"sync"
+
+	"rlserver/internal/ascii"
+)
+
+// MaxUnknownNames bounds what clients can add to the log and to INFO.
+const MaxUnknownNames = 128
+
+// unknownCommands tells the operator of commands that the server lacks. Most
+// limiter libraries take an error for leave to admit, and say nothing.
+type unknownCommands struct {
+	logger *slog.Logger
+	mu     sync.Mutex
+	total  int64
+	byName map[string]int64
+}
+
+var commandName = regexp.MustCompile(`^[a-z][\w.|-]{0,47}$`)
+
+// note counts a call that resolve did not find, and logs it if it is the first.
+func (u *unknownCommands) note(commands *commandTable, args [][]byte) {
+	const enough = 64
+	name := ascii.AppendLower(nil, args[0][:min(len(args[0]), enough)])
+	if commands.find(args[0]) != nil {
+		name = ascii.AppendLower(append(name, '|'), args[1][:min(len(args[1]), enough)])
+	}
+	if string(name) == "client|maint_notifications" {
+		return // clients ask this of every server, and Redis does not know it either
+	}
+
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	u.total++
+	if !commandName.Match(name) || len(u.byName) >= MaxUnknownNames && u.byName[string(name)] == 0 {
+		name = []byte("others")
+	}
+	if u.byName[string(name)]++; u.byName[string(name)] == 1 {
+		u.logger.Warn("a client sent a command that rlserver does not have; if its limiter fails open, it is not limiting",
+			"command", string(name))
+	}
+}
+
+func (u *unknownCommands) counts() (total int64, byName map[string]int64) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	return u.total, maps.Clone(u.byName)
+}

@@ -1,0 +1,35 @@
+// Package logging keeps clients from flooding the log.
+package logging
+
+import (
+	"log/slog"
+	"sync"
+	"time"
+)
+
+const warnEvery = 10 * time.Second
+
+// Throttled logs each message at most once in ten seconds. It is safe for concurrent use.
+type Throttled struct {
+	logger *slog.Logger
+	mu     sync.Mutex
+	last   map[string]time.Time
+}
+
+// NewThrottled returns a Throttled that writes to logger.
+func NewThrottled(logger *slog.Logger) *Throttled {
+	return &Throttled{logger: logger, last: make(map[string]time.Time)}
+}
+
+// Warn logs message, which must be a constant, with slog's attributes.
+func (l *Throttled) Warn(message string, attrs ...any) {
+	l.mu.Lock()
+	due := time.Since(l.last[message]) >= warnEvery
+	if due {
+		l.last[message] = time.Now()
+	}
+	l.mu.Unlock()
+	if due {
+		l.logger.Warn(message, attrs...)
+	}
+}

@@ -1,0 +1,68 @@
+package server
+
+import (
+	"cmp"
+
+	"rlserver/engine"
+	"rlserver/internal/budget"
+	"rlserver/internal/command"
+	"rlserver/internal/resp"
+)
+
+// A pipeline feeds the commands in a stream of bytes to a session.
+type pipeline struct {
+	in      resp.Reader
+	session *command.Session
+}
+
+func newPipeline(s *Server, client command.Client, account *budget.Account) pipeline {
+	return pipeline{resp.Reader{Memory: account.NewClaim()}, s.commands.NewSession(client, account)}
+}
+
+func (p *pipeline) close() {
+	p.session.Close()
+	p.in.Memory.Set(0)
+}
+
+func (p *pipeline) limits() *connLimits {
+	if p.session.Authenticated() {
+		return &authenticatedLimits
+	}
+	return &unauthenticatedLimits
+}
+
+// run takes n bytes that were read into p.in, runs the commands that are now
+// complete, and sends their replies. An error ends the connection.
+func (p *pipeline) run(n int, now engine.Instant) (err error) {
+	p.in.Fill(n)
+	for more := true; more && err == nil; {
+		var readErr error
+		more, readErr = p.read()
+		err = p.session.Run(now)
+		if err == nil && readErr != nil {
+			p.session.Fail(readErr)
+			err = readErr
+		}
+	}
+	if p.in.Oversized() {
+		p.session.Forget()
+	}
+	return cmp.Or(err, p.session.Flush())
+}
+
+// read gives the session the next few commands, and reports whether there may be
+// more. An error belongs after their replies.
+func (p *pipeline) read() (more bool, err error) {
+	p.in.Done()
+	limits := p.limits()
+	for {
+		args, err := p.in.Next(&limits.Limits)
+		if args == nil {
+			return false, err
+		}
+		// A command from a client that has not authenticated may change the limits for the next.
+		if p.session.Add(args) || limits == &unauthenticatedLimits {
+			return p.in.Partial(), nil
+		}
+	}
+}
