@@ -5,6 +5,7 @@ linters:
   enable:
     - bodyclose
     - copyloopvar
+    - depguard
     - durationcheck
     - errorlint
     - exhaustive
@@ -25,6 +26,50 @@ linters:
     - usetesting
     - wastedassign
   settings:
+    depguard: # imports point one way: see docs/architecture.md
+      rules:
+        engine:
+          files: ["**/engine/**", "!$test"]
+          list-mode: lax
+          allow: [rlserver/engine, rlserver/internal/ascii]
+          deny:
+            - { pkg: rlserver, desc: "the engine knows nothing of rules, protocols, disks or peers" }
+        limiter:
+          files: ["**/internal/limiter/**", "**/internal/keyspace/**", "**/rules/**", "**/client/**", "!$test"]
+          list-mode: lax
+          allow: [rlserver/cluster/slotmap]
+          deny:
+            - { pkg: rlserver/cluster, desc: the Go client links these packages }
+            - { pkg: rlserver/persist, desc: the Go client links these packages }
+            - { pkg: rlserver/server, desc: the Go client links these packages }
+            - { pkg: rlserver/internal/command, desc: the Go client links these packages }
+            - { pkg: rlserver/internal/service, desc: the Go client links these packages }
+        handlers:
+          files: ["**/internal/command/**", "!$test"]
+          list-mode: lax
+          allow: [rlserver/cluster/slotmap]
+          deny:
+            - { pkg: net, desc: a handler cannot see a socket }
+            - { pkg: crypto/tls, desc: a handler cannot see a socket }
+            - { pkg: rlserver/server, desc: a handler cannot see a socket }
+            - { pkg: rlserver/internal/service, desc: use command.Host }
+            - { pkg: rlserver/cluster, desc: use the keyspace }
+            - { pkg: rlserver/persist, desc: use the keyspace }
+        front-ends:
+          files: ["**/server/**", "!$test"]
+          list-mode: lax
+          allow: [rlserver/cluster/slotmap]
+          deny:
+            - { pkg: rlserver/cluster, desc: a front end cannot see Raft }
+            - { pkg: github.com/hashicorp/raft, desc: a front end cannot see Raft }
+            - { pkg: rlserver/persist, desc: a front end cannot see the disk }
+        storage:
+          files: ["**/cluster/**", "**/persist/**", "!$test"]
+          deny:
+            - { pkg: rlserver/server, desc: storage knows nothing of protocols }
+            - { pkg: rlserver/internal/command, desc: storage knows nothing of protocols }
+            - { pkg: rlserver/internal/resp, desc: storage knows nothing of protocols }
+            - { pkg: rlserver/internal/service, desc: storage knows nothing of protocols }
     exhaustive:
       default-signifies-exhaustive: true
     funlen:

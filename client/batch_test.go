@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"rlserver/server"
+	"rlserver/internal/service"
 )
 
 // A heldBatch is a client whose first batch stays in flight until release.
@@ -26,7 +26,7 @@ type heldBatch struct {
 func newHeldBatch(t *testing.T, timeout time.Duration) *heldBatch {
 	t.Helper()
 	h := &heldBatch{batches: make(chan int, 100)}
-	h.redis = newRedis(t, &redis.Options{Addr: startServer(t, server.Config{}, nil).addr})
+	h.redis = newRedis(t, &redis.Options{Addr: startServer(t, service.Config{}, nil).addr})
 	released := make(chan struct{})
 	h.redis.AddHook(pipelineHook(func(ctx context.Context, cmds []redis.Cmder, next redis.ProcessPipelineHook) error {
 		h.batches <- len(cmds)

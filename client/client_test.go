@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"rlserver/internal/resptest"
-	"rlserver/server"
+	"rlserver/internal/service"
 )
 
 func TestLinksNothingOfTheServer(t *testing.T) {
@@ -50,7 +50,7 @@ func TestSaysOnceThatItCountsInProcess(t *testing.T) {
 }
 
 func TestConnectsOnFirstUse(t *testing.T) {
-	s := startServer(t, server.Config{}, nil)
+	s := startServer(t, service.Config{}, nil)
 	r := newRedis(t, &redis.Options{Addr: s.addr})
 	c := newClient(t, Options{Redis: r})
 	l := c.MustLimiter("p", Sliding(1, "1m"))
@@ -62,7 +62,7 @@ func TestConnectsOnFirstUse(t *testing.T) {
 }
 
 func TestPasswordIsCheckedAndNeverShown(t *testing.T) {
-	s := startServer(t, server.Config{Password: "hunter/2"}, nil)
+	s := startServer(t, service.Config{Password: "hunter/2"}, nil)
 	var log logBuffer
 	for credentials, want := range map[string]string{"": "NOAUTH", ":hunter3@": "WRONGPASS", "ada:hunter%2F2@": "WRONGPASS"} {
 		c := newClient(t, Options{URL: "redis://" + credentials + s.addr, Logger: log.logger()})
@@ -85,7 +85,7 @@ func TestPasswordIsCheckedAndNeverShown(t *testing.T) {
 
 func TestTLS(t *testing.T) {
 	cert := resptest.NewCertificate(t)
-	s := startServer(t, server.Config{}, &tls.Config{Certificates: []tls.Certificate{cert.Pair}})
+	s := startServer(t, service.Config{}, &tls.Config{Certificates: []tls.Certificate{cert.Pair}})
 	for _, opts := range []Options{
 		{URL: "rediss://" + s.addr + "?skip_verify=true"},
 		{Redis: newRedis(t, &redis.Options{Addr: s.addr, TLSConfig: &tls.Config{RootCAs: cert.Pool}})},

@@ -12,7 +12,7 @@ import (
 	"rlserver/engine"
 	"rlserver/engine/enginetest"
 	"rlserver/internal/resptest"
-	"rlserver/server"
+	"rlserver/internal/service"
 )
 
 func downClient(t *testing.T, opts Options) *Client {
@@ -89,7 +89,7 @@ func flood(t *testing.T, l *Limiter, until func(Decision) bool) Decision {
 }
 
 func TestFullServerStillLimits(t *testing.T) {
-	s := startCappedServer(t, server.Config{}, nil, engine.NewMemory(littleMemory))
+	s := startCappedServer(t, service.Config{}, nil, engine.NewMemory(littleMemory))
 	l := newClient(t, Options{URL: "redis://" + s.addr, MaxMemory: littleMemory, Clock: &s.clock}).MustLimiter("p", Fixed(2, "1m"))
 	allow(t, l, "old")
 	flood(t, l, func(d Decision) bool { return d.Degraded })

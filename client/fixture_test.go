@@ -21,6 +21,7 @@ import (
 	"rlserver/engine"
 	"rlserver/engine/enginetest"
 	"rlserver/internal/resptest"
+	"rlserver/internal/service"
 	"rlserver/server"
 )
 
@@ -112,19 +113,19 @@ type testServer struct {
 	clock enginetest.Clock
 }
 
-func startServer(t *testing.T, config server.Config, tlsConfig *tls.Config) *testServer {
+func startServer(t *testing.T, config service.Config, tlsConfig *tls.Config) *testServer {
 	t.Helper()
 	return startCappedServer(t, config, tlsConfig, nil)
 }
 
-func startCappedServer(t *testing.T, config server.Config, tlsConfig *tls.Config, memory *engine.Memory) *testServer {
+func startCappedServer(t *testing.T, config service.Config, tlsConfig *tls.Config, memory *engine.Memory) *testServer {
 	t.Helper()
 	l := listen(t)
 	s := &testServer{addr: l.Addr().String()}
 	e := engine.New(engine.Options{Clock: &s.clock, Memory: memory})
 	t.Cleanup(e.Close)
 	config.Logger = quiet
-	running := server.New(e, config)
+	running := server.New(service.New(e, config), server.Config{})
 	go running.Serve(l, tlsConfig)
 	t.Cleanup(func() {
 		ctx, cancel := context.WithTimeout(context.Background(), patience)

@@ -16,8 +16,8 @@ import (
 
 	"rlserver/engine/enginetest"
 	"rlserver/engine/limit"
+	"rlserver/internal/service"
 	"rlserver/rules"
-	"rlserver/server"
 )
 
 // loading is a reply that is an outage, and leaves the breaker closed.
@@ -44,7 +44,7 @@ func newFlakyClient(t *testing.T, opts Options) *flakyClient {
 	t.Helper()
 	file, err := rules.Open(writeRulesFile(t, serverOnlyRules))
 	require.NoError(t, err)
-	s := startServer(t, server.Config{Rules: file}, nil)
+	s := startServer(t, service.Config{Rules: file}, nil)
 	f := &flakyClient{clock: &s.clock, admin: newRedis(t, &redis.Options{Addr: s.addr})}
 	r := newRedis(t, &redis.Options{Addr: s.addr})
 	r.AddHook(pipelineHook(func(ctx context.Context, cmds []redis.Cmder, next redis.ProcessPipelineHook) error {

@@ -13,8 +13,8 @@ import (
 
 	"rlserver/engine/enginetest"
 	"rlserver/engine/limit"
+	"rlserver/internal/service"
 	"rlserver/rules"
-	"rlserver/server"
 )
 
 // eachBackend runs a test wherever counts can be kept. Waiting moves the clock.
@@ -34,7 +34,7 @@ func eachBackend(t *testing.T, test func(t *testing.T, c *Client, clock *enginet
 	eachConnection(t, func(t *testing.T, to func(string, Options) *Client) {
 		file, err := rules.Open(writeRules(t))
 		require.NoError(t, err)
-		s := startServer(t, server.Config{Rules: file}, nil)
+		s := startServer(t, service.Config{Rules: file}, nil)
 		run(t, to(s.addr, Options{}), &s.clock)
 	})
 }
@@ -266,7 +266,7 @@ func TestClosingNeverAdmitsPastTheLimit(t *testing.T) {
 }
 
 func TestCountsHaveTheNamesThatOtherClientsUse(t *testing.T) {
-	s := startServer(t, server.Config{}, nil)
+	s := startServer(t, service.Config{}, nil)
 	allow(t, newClient(t, Options{URL: "redis://" + s.addr + "/3"}).MustLimiter("login", Sliding(5, time.Minute)), "ada")
 	d, err := newRedis(t, &redis.Options{Addr: s.addr, DB: 3}).Do(t.Context(), "RL.SLIDING", "login:ada", 5, "1m").Int64Slice()
 	require.NoError(t, err)

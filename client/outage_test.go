@@ -14,7 +14,7 @@ import (
 
 	"rlserver/engine/enginetest"
 	"rlserver/internal/resptest"
-	"rlserver/server"
+	"rlserver/internal/service"
 )
 
 func TestFallbacks(t *testing.T) {
@@ -230,7 +230,7 @@ func TestWrongPasswordShowsOnceTheOutageIsOver(t *testing.T) {
 }
 
 func TestApplicationsClientThatFailsByItself(t *testing.T) {
-	s := startServer(t, server.Config{}, nil)
+	s := startServer(t, service.Config{}, nil)
 	closed := newRedis(t, &redis.Options{Addr: s.addr})
 	require.NoError(t, closed.Close())
 	_, err := newClient(t, Options{Redis: closed}).MustLimiter("p", Sliding(5, "1m")).Allow(t.Context(), "k")

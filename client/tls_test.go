@@ -12,12 +12,12 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"rlserver/internal/resptest"
-	"rlserver/server"
+	"rlserver/internal/service"
 )
 
 func TestMistakeThatOutlastsTheTimeoutIsAnErrorUntilMended(t *testing.T) {
 	cert := resptest.NewCertificate(t)
-	s := startServer(t, server.Config{}, &tls.Config{Certificates: []tls.Certificate{cert.Pair}})
+	s := startServer(t, service.Config{}, &tls.Config{Certificates: []tls.Certificate{cert.Pair}})
 	var mended atomic.Bool
 	slowToDistrust := &tls.Config{RootCAs: cert.Pool, VerifyConnection: func(tls.ConnectionState) error {
 		if mended.Load() {
@@ -37,7 +37,7 @@ func TestMistakeThatOutlastsTheTimeoutIsAnErrorUntilMended(t *testing.T) {
 }
 
 func TestPlainTextOnATLSPortIsAMistake(t *testing.T) {
-	s := startServer(t, server.Config{}, &tls.Config{Certificates: []tls.Certificate{resptest.NewCertificate(t).Pair}})
+	s := startServer(t, service.Config{}, &tls.Config{Certificates: []tls.Certificate{resptest.NewCertificate(t).Pair}})
 	eachConnection(t, func(t *testing.T, to func(string, Options) *Client) {
 		assert.ErrorContains(t, to(s.addr, Options{}).Ping(t.Context()), "rediss://")
 		l := to(s.addr, Options{}).MustLimiter("p", Sliding(5, "1m"))

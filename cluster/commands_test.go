@@ -17,6 +17,7 @@ import (
 	"rlserver/engine/enginetest"
 	"rlserver/engine/limit"
 	"rlserver/internal/resptest"
+	"rlserver/internal/service"
 	"rlserver/persist"
 	"rlserver/server"
 )
@@ -26,7 +27,7 @@ func single(t *testing.T, e *engine.Engine) *resptest.Client {
 	t.Cleanup(e.Close)
 	l, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
-	srv := server.New(e, server.Config{})
+	srv := server.New(service.New(e, service.Config{}), server.Config{})
 	go srv.Serve(l, nil)
 	t.Cleanup(func() { _ = srv.Shutdown(t.Context()) }) // which has ended, so clients are cut off
 	return resptest.Dial(t, "tcp", l.Addr().String())
@@ -136,7 +137,7 @@ func TestSeveralShards(t *testing.T) {
 		}
 	}
 	for _, n := range f.nodes {
-		assert.Positive(t, n.server.Status().Keys.Decisions[limit.Fixed].Admitted, "every node has a share")
+		assert.Positive(t, n.service.Status().Keys.Decisions[limit.Fixed].Admitted, "every node has a share")
 	}
 	shards, err := stock.ClusterShards(t.Context()).Result()
 	require.NoError(t, err)

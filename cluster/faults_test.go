@@ -69,7 +69,7 @@ func TestACutOffLeaderConfirmsNothingAndForgetsWhatItDid(t *testing.T) {
 	f.isolate(old)
 	assert.Regexp(t, "^-(UNCERTAIN|CLUSTERDOWN) ", c.Do("INCRBY n 100"))
 	assert.Regexp(t, "^-CLUSTERDOWN ", c.Do("GET n"))
-	assert.Error(t, old.server.Ready())
+	assert.Error(t, old.service.Ready())
 	assert.Equal(t, "+PONG", c.Do("PING"))
 	require.Equal(t, "+OK", f.do(f.leader().dial(), "SET other 1"))
 

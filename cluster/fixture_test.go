@@ -19,6 +19,7 @@ import (
 	"rlserver/engine"
 	"rlserver/engine/enginetest"
 	"rlserver/internal/resptest"
+	"rlserver/internal/service"
 	"rlserver/server"
 )
 
@@ -44,6 +45,7 @@ type node struct {
 	peers              []string
 	clock              *enginetest.Clock
 	memory             int64
+	service            *service.Service
 	server             *server.Server // nil while it is stopped
 }
 
@@ -108,8 +110,8 @@ func (n *node) start() {
 	require.NoError(n.f.t, err)
 	timekeeper := engine.New(engine.Options{Clock: n.clock})
 	n.f.t.Cleanup(timekeeper.Close)
-	srv := server.New(timekeeper, server.Config{Cluster: n.Node, Logger: n.logger()})
-	n.Start(srv)
+	n.service = service.New(timekeeper, service.Config{Cluster: n.Node, Logger: n.logger()})
+	srv := server.New(n.service, server.Config{})
 	go srv.Serve(clients, nil)
 	n.f.mu.Lock()
 	defer n.f.mu.Unlock()

@@ -53,8 +53,8 @@ func TestEveryFormatStillOpens(t *testing.T) {
 				require.Equal(t, want, f.do(c, command), command)
 			}
 			f.eventually(func() bool {
-				keys := f.nodes[0].server.Status().Keys.Keys()
-				return !slices.ContainsFunc(f.nodes, func(n *node) bool { return n.server.Status().Keys.Keys() != keys })
+				keys := f.nodes[0].service.Status().Keys.Keys()
+				return !slices.ContainsFunc(f.nodes, func(n *node) bool { return n.service.Status().Keys.Keys() != keys })
 			}, "the copies differ")
 
 			// The log now has entries of two formats, and every node must read it again.

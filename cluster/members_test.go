@@ -64,7 +64,7 @@ func TestShardsMoveUnderLoad(t *testing.T) {
 	require.NoError(t, admin.Remove(ctx, removed.addr))
 	f.eventually(func() bool {
 		left, _ := filepath.Glob(filepath.Join(removed.dir, "shard*"))
-		return len(left) == 0 && removed.server.Status().Keys.Keys() == 0
+		return len(left) == 0 && removed.service.Status().Keys.Keys() == 0
 	}, "it keeps its copies")
 	removed.kill()
 	dead, fifth := f.leader(), f.newNode()
@@ -78,7 +78,7 @@ func TestShardsMoveUnderLoad(t *testing.T) {
 
 	dead.start() // it has old copies, and must not get to lead with them
 	removed.start()
-	f.eventually(func() bool { return dead.server.Status().Keys.Keys() == 0 && dead.Ready() == nil }, "it does not learn that it was removed")
+	f.eventually(func() bool { return dead.service.Status().Keys.Keys() == 0 && dead.Ready() == nil }, "it does not learn that it was removed")
 	h.Check(t)
 	assert.Len(t, fifth.View().Nodes, cluster.Copies, "those that were removed do not join again")
 }
@@ -112,7 +112,7 @@ func TestLogsAreCutAndALateNodeGetsASnapshot(t *testing.T) {
 	late.start()
 	assert.NoDirExists(t, unfinished, "a crash leaves no snapshot half written")
 	f.eventually(func() bool { return late.Ready() == nil }, "it does not catch up")
-	assert.Positive(t, late.server.Status().Keys.Keys(), "it is ready only once it has the keys")
+	assert.Positive(t, late.service.Status().Keys.Keys(), "it is ready only once it has the keys")
 	f.eventually(hasSnapshot(late), "none is sent")
 	for f.settle(); f.leader() != late; f.settle() {
 		n := f.leader()

@@ -13,7 +13,7 @@ import (
 const password = "correct-horse"
 
 func TestOnlyTheRightPasswordIsTaken(t *testing.T) {
-	f := newFixture(t, Config{Password: password})
+	f := newFixture(t, setup{Password: password})
 	c := f.dial()
 	assert.Contains(t, c.Do("HELLO 3"), "-NOAUTH")
 	for _, attempt := range []string{"AUTH wrong-horse", "AUTH root " + password, "HELLO 3 AUTH default wrong-horse"} {
@@ -32,7 +32,7 @@ func TestOnlyTheRightPasswordIsTaken(t *testing.T) {
 }
 
 func TestLimitsAreTighterBeforeAuth(t *testing.T) {
-	f, large := newFixture(t, Config{Password: password}), strings.Repeat("x", 20_000)
+	f, large := newFixture(t, setup{Password: password}), strings.Repeat("x", 20_000)
 	stranger := f.dial()
 	assert.Contains(t, stranger.Call("ECHO", large).String(), "Protocol error")
 	stranger.RequireClosed()
@@ -44,7 +44,7 @@ func TestLimitsAreTighterBeforeAuth(t *testing.T) {
 }
 
 func TestAStrangerIsDroppedHoweverBusy(t *testing.T) {
-	f := newFixture(t, Config{Password: password, HandshakeTimeout: 500 * time.Millisecond})
+	f := newFixture(t, setup{Password: password, HandshakeTimeout: 500 * time.Millisecond})
 	member, silent, busy := f.dial(), f.dial(), f.dial()
 	assert.Equal(t, "+OK", member.Do("AUTH "+password))
 	var err error

@@ -14,6 +14,7 @@ import (
 
 	"rlserver/engine"
 	"rlserver/internal/resptest"
+	"rlserver/internal/service"
 	"rlserver/rules"
 )
 
@@ -32,7 +33,7 @@ func BenchmarkBatch(b *testing.B) {
 		b.Run(name, func(b *testing.B) {
 			e := engine.New(engine.Options{})
 			defer e.Close()
-			c, tx := newOffline(New(e, Config{Rules: manyRules(b)})), e.NewTx()
+			c, tx := newOffline(New(service.New(e, service.Config{Rules: manyRules(b)}), Config{})), e.NewTx()
 			batches := makeBatches(b, c, commands)
 			b.ReportAllocs()
 			b.ResetTimer()

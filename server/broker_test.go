@@ -10,7 +10,7 @@ import (
 )
 
 func TestMessagesArriveInOrderAndStopAtUnsubscribe(t *testing.T) {
-	f := newFixture(t, Config{})
+	f := newFixture(t, setup{})
 	listener, talker := f.dial(), f.dial()
 	assert.Equal(t, `["subscribe" "news" 1]`, listener.Do("SUBSCRIBE news"))
 	assert.Contains(t, listener.Do("GET k"), "Can't execute 'get'")
@@ -27,7 +27,7 @@ func TestMessagesArriveInOrderAndStopAtUnsubscribe(t *testing.T) {
 }
 
 func TestAStalledSubscriberIsDroppedAndBlocksNobody(t *testing.T) {
-	f := newFixture(t, Config{})
+	f := newFixture(t, setup{})
 	stalled, reading, talker := f.dial(), f.dial(), f.dial()
 	stalled.Do("SUBSCRIBE news")
 	reading.Do("SUBSCRIBE news")

@@ -16,6 +16,9 @@ import (
 	"rlserver/server/internal/socket"
 )
 
+// sampleEvery is how many of a connection's batches there are to one sample of latency.
+const sampleEvery = 32
+
 // A conn is a client's socket, and the session that runs its commands.
 type conn struct {
 	server  *Server
@@ -37,7 +40,7 @@ type conn struct {
 
 func newConn(s *Server, nc net.Conn, tlsConfig *tls.Config) (c *conn, err error) {
 	c = &conn{server: s}
-	c.account = s.memory.NewAccount(c.dropHoarder)
+	c.account = s.service.Memory.NewAccount(c.dropHoarder)
 	if c.socket, err = socket.New(nc, s.config.StallTimeout, c.account); err != nil {
 		return nil, err
 	}
@@ -81,7 +84,7 @@ func (c *conn) abort() {
 }
 
 func (c *conn) dropHoarder() {
-	c.server.warnings.Warn("dropped a client that held memory which others needed: raise --maxmemory", "client", c.RemoteAddr())
+	c.server.service.Warnings.Warn("dropped a client that held memory which others needed: raise --maxmemory", "client", c.RemoteAddr())
 	c.socket.Abort()
 }
 
@@ -124,7 +127,7 @@ func (c *conn) logEnd(err error) {
 	default:
 		return
 	}
-	c.server.warnings.Warn(message, "client", c.RemoteAddr(), "error", err)
+	c.server.service.Warnings.Warn(message, "client", c.RemoteAddr(), "error", err)
 }
 
 // Space implements socket.Sink.
@@ -134,14 +137,14 @@ func (c *conn) Space() ([]byte, error) { return c.in.Space() }
 func (c *conn) Received(n int) error {
 	c.busy.Lock()
 	defer c.busy.Unlock()
-	clock := c.server.engine
-	start := clock.Now()
+	svc := c.server.service
+	start := svc.Now()
 	if err := c.run(n, start); err != nil {
 		return err
 	}
 	c.batches++
 	if c.batches%sampleEvery == 1 {
-		c.server.counters.sample(clock.Now().Sub(start))
+		svc.Sample(svc.Now().Sub(start))
 	}
 	return c.updateDeadline()
 }
@@ -183,17 +186,17 @@ func (c *conn) Send(replies []byte) error {
 }
 
 // RemoteAddr implements command.Client.
-func (c *conn) RemoteAddr() net.Addr { return c.socket.RemoteAddr() }
+func (c *conn) RemoteAddr() string { return fmt.Sprint(c.socket.RemoteAddr()) }
 
 // LocalAddr implements command.Client.
-func (c *conn) LocalAddr() net.Addr { return c.socket.LocalAddr() }
+func (c *conn) LocalAddr() string { return fmt.Sprint(c.socket.LocalAddr()) }
 
 // MessagesWaiting implements pubsub.Subscriber.
 func (c *conn) MessagesWaiting() { go c.push() }
 
 // FellBehind implements pubsub.Subscriber.
 func (c *conn) FellBehind() {
-	c.server.warnings.Warn("dropped a subscriber that fell behind", "client", c.RemoteAddr())
+	c.server.service.Warnings.Warn("dropped a subscriber that fell behind", "client", c.RemoteAddr())
 	c.abort()
 }
 

@@ -16,7 +16,7 @@ import (
 )
 
 func TestRacingConnectionsGetExactlyTheLimit(t *testing.T) {
-	f := newFixture(t, Config{})
+	f := newFixture(t, setup{})
 	clients := make([]*resptest.Client, 64)
 	for i := range clients {
 		clients[i] = f.dial()
@@ -43,7 +43,7 @@ func TestRacingConnectionsGetExactlyTheLimit(t *testing.T) {
 }
 
 func TestInlineCommandsAsPeopleTypeThem(t *testing.T) {
-	c := newFixture(t, Config{}).dial()
+	c := newFixture(t, setup{}).dial()
 	c.Send("\uFEFFping\r\n\r\n  ECHO\t \"a b\"  \n*0\r\nrl.fixed k 2 '10 s'\tpeek\n")
 	assert.Equal(t, "+PONG", c.Receive().String())
 	assert.Equal(t, `"a b"`, c.Receive().String())
@@ -51,7 +51,7 @@ func TestInlineCommandsAsPeopleTypeThem(t *testing.T) {
 }
 
 func TestAMalformedFrameEndsOnlyItsConnection(t *testing.T) {
-	f := newFixture(t, Config{})
+	f := newFixture(t, setup{})
 	bystander := f.dial()
 	for frame, cause := range map[string]string{
 		"*1\r\n$9223372036854775807\r\n": "invalid bulk length",
@@ -76,7 +76,7 @@ func TestAMalformedFrameEndsOnlyItsConnection(t *testing.T) {
 }
 
 func TestACommandOverTheLimitIsRefusedAndOneUnderItRuns(t *testing.T) {
-	c, arg := newFixture(t, Config{}).dial(), strings.Repeat("x", authenticatedLimits.ArgBytes)
+	c, arg := newFixture(t, setup{}).dial(), strings.Repeat("x", authenticatedLimits.ArgBytes)
 	assert.Equal(t, "0", c.Call("DEL", arg, arg, arg).String())
 	assert.Contains(t, c.Call("RL.FIXED", arg, "1", "1s").String(), "key is longer than 4096 bytes")
 	assert.Contains(t, c.Call("DEL", arg, arg, arg, arg).String(), "command too long")
@@ -84,7 +84,7 @@ func TestACommandOverTheLimitIsRefusedAndOneUnderItRuns(t *testing.T) {
 }
 
 func TestAnHTTPRequestRunsNothing(t *testing.T) {
-	f := newFixture(t, Config{})
+	f := newFixture(t, setup{})
 	owner := f.dial()
 	owner.Do("RL.FIXED /k 1 1m")
 	for _, head := range []string{"POST / HTTP/1.1\r\nHost: x\r\n", "PUT /a HTTP/1.0\n", "DEL /k HTTP/1.1\r\n", "PRI * HTTP/2.0\r\n"} {
@@ -97,7 +97,7 @@ func TestAnHTTPRequestRunsNothing(t *testing.T) {
 }
 
 func TestQuitRunsNothingAfterIt(t *testing.T) {
-	f := newFixture(t, Config{})
+	f := newFixture(t, setup{})
 	c := f.dial()
 	c.Send("QUIT\r\nRL.FIXED k 1 1m\r\n")
 	assert.Equal(t, "+OK", c.Receive().String())
@@ -106,7 +106,7 @@ func TestQuitRunsNothingAfterIt(t *testing.T) {
 }
 
 func TestAPipelineMayBeWrittenWholeBeforeAnyOfItIsRead(t *testing.T) {
-	c, padding := newFixture(t, Config{}).dial(), strings.Repeat("x", 4000)
+	c, padding := newFixture(t, setup{}).dial(), strings.Repeat("x", 4000)
 	const commands = 8000 // far more than the kernel buffers in both directions
 	var pipeline strings.Builder
 	for i := range commands {
@@ -121,7 +121,7 @@ func TestAPipelineMayBeWrittenWholeBeforeAnyOfItIsRead(t *testing.T) {
 }
 
 func TestABusyClientThatHangsUpIsNoticed(t *testing.T) {
-	f := newFixture(t, Config{})
+	f := newFixture(t, setup{})
 	for pings := range 20 {
 		c := f.dial()
 		for range pings {
@@ -135,7 +135,7 @@ func TestABusyClientThatHangsUpIsNoticed(t *testing.T) {
 }
 
 func TestAClientThatStopsReadingIsDropped(t *testing.T) {
-	f := newFixture(t, Config{StallTimeout: 300 * time.Millisecond})
+	f := newFixture(t, setup{StallTimeout: 300 * time.Millisecond})
 	c, echo := f.dial(), []byte(resptest.Encode("ECHO", strings.Repeat("x", 1<<20)))
 	require.NoError(t, c.Conn.SetWriteDeadline(time.Now().Add(resptest.Patience)))
 	sent := 0
@@ -150,7 +150,7 @@ func TestAClientThatStopsReadingIsDropped(t *testing.T) {
 }
 
 func TestABusyClientThatLeavesRepliesUnreadIsReleased(t *testing.T) {
-	f := newFixture(t, Config{StallTimeout: 300 * time.Millisecond})
+	f := newFixture(t, setup{StallTimeout: 300 * time.Millisecond})
 	c := f.dial()
 	c.Call("SET", "k", strings.Repeat("x", 1<<20))
 	for range 8 { // enough to be read without the plain Read
@@ -161,7 +161,7 @@ func TestABusyClientThatLeavesRepliesUnreadIsReleased(t *testing.T) {
 }
 
 func TestAReplyOverTheLimitIsAnErrorAndLosesNothing(t *testing.T) {
-	c, element := newFixture(t, Config{}).dial(), strings.Repeat("x", 4<<20)
+	c, element := newFixture(t, setup{}).dial(), strings.Repeat("x", 4<<20)
 	for range 18 {
 		c.Call("RPUSH", "l", element)
 	}
@@ -170,7 +170,7 @@ func TestAReplyOverTheLimitIsAnErrorAndLosesNothing(t *testing.T) {
 }
 
 func TestHalfACommandTimesOutButIdlenessDoesNot(t *testing.T) {
-	f := newFixture(t, Config{StallTimeout: 200 * time.Millisecond, HandshakeTimeout: 200 * time.Millisecond})
+	f := newFixture(t, setup{StallTimeout: 200 * time.Millisecond, HandshakeTimeout: 200 * time.Millisecond})
 	idle, stalled := f.dial(), f.dial()
 	stalled.Send("*1\r\n$4\r\nPI")
 	stalled.RequireClosed()
@@ -179,7 +179,7 @@ func TestHalfACommandTimesOutButIdlenessDoesNot(t *testing.T) {
 }
 
 func TestADecisionOverTheWireDoesNotAllocate(t *testing.T) {
-	c := newFixture(t, Config{}).dial()
+	c := newFixture(t, setup{}).dial()
 	var batch []byte
 	for _, name := range []string{"RL.SLIDING", "RL.FIXED", "RL.COUNTER"} {
 		batch = append(batch, resptest.Encode(name, "key", "1000000", "1.5h", "COST", "2")...)

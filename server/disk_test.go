@@ -32,7 +32,7 @@ func newDiskFixture(t *testing.T, clock *enginetest.Clock, opts persist.Options)
 	disk, err := persist.Open(t.Context(), e, opts)
 	require.NoError(t, err)
 	f = &fixture{t: t}
-	f.serve(e, Config{Disk: disk})
+	f.serve(e, setup{Disk: disk})
 	stopped := false
 	stop = func() {
 		if !stopped {
@@ -48,7 +48,7 @@ func newDiskFixture(t *testing.T, clock *enginetest.Clock, opts persist.Options)
 
 func TestRestartsChangeNoReply(t *testing.T) {
 	for seed := range uint64(2) {
-		control, stream, rng := newFixture(t, Config{}), resptest.NewStream(seed), rand.New(rand.NewPCG(seed, 1))
+		control, stream, rng := newFixture(t, setup{}), resptest.NewStream(seed), rand.New(rand.NewPCG(seed, 1))
 		steady, disk := control.dial(), vfs.NewCrashableMem()
 		for range 8 {
 			f, stop := newDiskFixture(t, &control.clock, persist.Options{Dir: "/dir", FS: disk})
@@ -88,11 +88,11 @@ func TestAFailingDisk(t *testing.T) {
 	failing.Store(true)
 	assert.Contains(t, careful.Do("RL.FIXED k 5 1m"), "-MISCONF the disk is failing, so the command may or may not be kept")
 	assert.Contains(t, careful.Do("RL.FIXED k 5 1m"), "-MISCONF the disk is failing, so the command was not run")
-	assert.Error(t, always.Ready())
+	assert.Error(t, always.service.Ready())
 	assert.Contains(t, quick.Do("RL.FIXED k 5 1m"), "[1 5 4 ")
 	require.Eventually(t, says(quick, "err"), resptest.Patience, time.Millisecond)
 	assert.Contains(t, quick.Do("RL.FIXED k 5 1m"), "[1 5 3 ")
-	assert.NoError(t, interval.Ready())
+	assert.NoError(t, interval.service.Ready())
 
 	failing.Store(false)
 	require.Eventually(t, says(careful, "ok"), resptest.Patience, time.Millisecond)
@@ -101,14 +101,14 @@ func TestAFailingDisk(t *testing.T) {
 }
 
 func TestSaving(t *testing.T) {
-	assert.Contains(t, newFixture(t, Config{}).dial().Do("SAVE"), "start the server with --dir")
+	assert.Contains(t, newFixture(t, setup{}).dial().Do("SAVE"), "start the server with --dir")
 
 	f, _ := newDiskFixture(t, new(enginetest.Clock), persist.Options{Dir: "/dir", FS: vfs.NewMem(), Interval: time.Second})
-	c, opened := f.dial(), f.config.Disk.Status().SavedAt
+	c, opened := f.dial(), f.setup.Disk.Status().SavedAt
 	assert.Equal(t, fmt.Sprint(opened.Unix()), c.Do("LASTSAVE"))
 	assert.Equal(t, "+Background saving started", c.Do("BGSAVE"))
 	require.Eventually(t, func() bool { return c.Do("SAVE") == "+OK" }, resptest.Patience, time.Millisecond)
-	assert.True(t, f.config.Disk.Status().SavedAt.After(opened))
+	assert.True(t, f.setup.Disk.Status().SavedAt.After(opened))
 	c.Do("MULTI")
 	assert.Equal(t, "-ERR Command not allowed inside a transaction", c.Do("SAVE"))
 }
@@ -159,12 +159,12 @@ func writeFormatFixture(t *testing.T, dir string) {
 			send("RL.ALL short SLIDING 5 1m AND short FIXED 5 7h ALIGNED AND short COUNTER 5 1m AND short BUCKET 5 1m;RL.BAN banned FOREVER")
 			send("RL.ALL tokens SLIDING 5 1m ID a AND tokens BUCKET 5 1m ID a AND tokens FIXED 5 month TZ Asia/Tokyo DAY 31 ID a SHADOW")
 			send("RL.FIXED locked 0 1m LOCKOUT 1h;RL.ACQUIRE leases 5 1m a;HSET h a b;RPUSH l a;ZADD z 1 a")
-			require.NoError(t, f.config.Disk.Hold())
+			require.NoError(t, f.setup.Disk.Hold())
 			send("DEL deleted;HDEL hash f0;LPOP list;ZPOPMIN zset;RL.ACQUIRE leases 5 2m b;PEXPIRE text 5000;SELECT 3;SET other 1;SELECT 0")
 		}
 	}
 	var replies strings.Builder
-	require.NoError(t, f.config.Disk.Hold())
+	require.NoError(t, f.setup.Disk.Hold())
 	stop()
 
 	copied := t.TempDir()

@@ -16,34 +16,48 @@ import (
 	"rlserver/engine/enginetest"
 	"rlserver/internal/command"
 	"rlserver/internal/resptest"
+	"rlserver/internal/service"
+	"rlserver/persist"
+	"rlserver/rules"
 )
 
 // A fixture is a server on loopback, on a clock that the test moves.
 type fixture struct {
 	*Server
-	t     *testing.T
-	addr  string
-	clock enginetest.Clock
-	log   lockedBuffer
+	t      *testing.T
+	engine *engine.Engine
+	setup  setup
+	addr   string
+	clock  enginetest.Clock
+	log    lockedBuffer
 }
 
-// newFixture starts a server, after each setUp has had a look at it.
-func newFixture(t *testing.T, config Config, setUp ...func(*Server)) *fixture {
+// A setup is the settings of a service and of its server.
+type setup struct {
+	Password                       string
+	MaxClients                     int
+	Disk                           *persist.Store
+	Rules                          *rules.File
+	HandshakeTimeout, StallTimeout time.Duration
+}
+
+func newFixture(t *testing.T, config setup) *fixture {
 	t.Helper()
 	f := &fixture{t: t}
 	e := engine.New(engine.Options{Clock: &f.clock})
 	t.Cleanup(e.Close)
-	f.serve(e, config, setUp...)
+	f.serve(e, config)
 	return f
 }
 
-func (f *fixture) serve(e *engine.Engine, config Config, setUp ...func(*Server)) {
+func (f *fixture) serve(e *engine.Engine, config setup) {
 	f.t.Helper()
-	config.Logger = slog.New(slog.NewTextHandler(&f.log, nil))
-	f.Server = New(e, config)
-	for _, change := range setUp {
-		change(f.Server)
-	}
+	f.engine, f.setup = e, config
+	svc := service.New(e, service.Config{
+		Password: config.Password, MaxClients: config.MaxClients, Disk: config.Disk, Rules: config.Rules,
+		Logger: slog.New(slog.NewTextHandler(&f.log, nil)),
+	})
+	f.Server = New(svc, Config{config.HandshakeTimeout, config.StallTimeout})
 
 	l, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
 	require.NoError(f.t, err)
@@ -78,7 +92,7 @@ type offline struct {
 
 func newOffline(s *Server) *offline {
 	c := &offline{server: s}
-	c.pipeline = newPipeline(s, c, s.memory.NewAccount(nil))
+	c.pipeline = newPipeline(s, c, s.service.Memory.NewAccount(nil))
 	return c
 }
 
@@ -94,7 +108,7 @@ func (c *offline) feed(requests []byte) error {
 			return err
 		}
 		n := copy(space, requests)
-		if err := c.run(n, c.server.engine.Now()); err != nil {
+		if err := c.run(n, c.server.service.Now()); err != nil {
 			return err
 		}
 		requests = requests[n:]

@@ -15,7 +15,7 @@ func TestAtTheMemoryCap(t *testing.T) {
 	f := &fixture{t: t}
 	e := engine.New(engine.Options{Clock: &f.clock, Memory: engine.NewMemory(1 << 20)})
 	t.Cleanup(e.Close)
-	f.serve(e, Config{})
+	f.serve(e, setup{})
 	c, listener := f.dial(), f.dial()
 	listener.Do("SUBSCRIBE news")
 	c.Do("RL.FIXED spent 1 1h")

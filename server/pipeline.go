@@ -16,7 +16,7 @@ type pipeline struct {
 }
 
 func newPipeline(s *Server, client command.Client, account *budget.Account) pipeline {
-	return pipeline{resp.Reader{Memory: account.NewClaim()}, s.commands.NewSession(client, account)}
+	return pipeline{resp.Reader{Memory: account.NewClaim()}, s.service.Commands.NewSession(client, account)}
 }
 
 func (p *pipeline) close() {

@@ -25,7 +25,7 @@ func openRules(t *testing.T, text string) *rules.File {
 
 func TestDecisionsAreCountedByRule(t *testing.T) {
 	file := openRules(t, "[rules]\n'a:*' = ['sliding 5 1m', 'sliding 2 1m shadow']\nb = 'unlimited'")
-	client := newFixture(t, Config{Rules: file}).dial()
+	client := newFixture(t, setup{Rules: file}).dial()
 	for range 8 {
 		client.Do("RL.CHECK a:1")
 		client.Do("RL.CHECK a:1 PEEK")
@@ -36,7 +36,7 @@ func TestDecisionsAreCountedByRule(t *testing.T) {
 }
 
 func TestRulesAndGroupsDoNotAllocate(t *testing.T) {
-	f := newFixture(t, Config{Rules: openRules(t, `[rules]
+	f := newFixture(t, setup{Rules: openRules(t, `[rules]
 		"one:*" = "sliding 500 1m lockout 1m"
 		"many:*" = ["bucket 500 1s", "fixed 100000 month tz Asia/Tokyo", "sliding 5 1m shadow"]
 		free = "unlimited"`)})

@@ -15,7 +15,7 @@ import (
 )
 
 func TestARunawayScriptIsUndone(t *testing.T) {
-	f := newFixture(t, Config{})
+	f := newFixture(t, setup{})
 	c, listener := f.dial(), f.dial()
 	listener.Do("SUBSCRIBE news")
 	for runaway, cause := range map[string]string{
@@ -43,7 +43,7 @@ func TestARunawayScriptIsUndone(t *testing.T) {
 }
 
 func TestAScriptHoldsUpOnlyItsOwnKeys(t *testing.T) {
-	f := newFixture(t, Config{})
+	f := newFixture(t, setup{})
 	slow, quick, other := f.dial(), f.dial(), "other"
 	for engine.KeyOf([]byte(other)).Lock() == engine.KeyOf([]byte("slow")).Lock() {
 		other += "'"
@@ -62,7 +62,7 @@ func TestScriptsOnUndeclaredKeysAreAtomic(t *testing.T) {
 		transfer            = "redis.call('DECR', ARGV[1]) redis.call('INCR', ARGV[2]) return redis.call('INCR', 'transfers')"
 		sum                 = "local sum = 0 for i = 0, 7 do sum = sum + (redis.call('GET', i) or 0) end return sum"
 	)
-	f := newFixture(t, Config{})
+	f := newFixture(t, setup{})
 	clients := make([]*resptest.Client, accounts)
 	for i := range clients {
 		clients[i] = f.dial()
@@ -82,7 +82,7 @@ func TestScriptsOnUndeclaredKeysAreAtomic(t *testing.T) {
 }
 
 func TestAnUnknownCommandIsLoggedOnce(t *testing.T) {
-	f := newFixture(t, Config{})
+	f := newFixture(t, setup{})
 	c := f.dial()
 	for i := range 1000 {
 		c.Do("SADD secret")

@@ -1,5 +1,5 @@
-// Package server serves an engine over the Redis protocol. It owns connections,
-// the command table and the handlers.
+// Package server serves the Redis protocol on sockets. It reads commands, hands them
+// to a session of package command, and writes what that sends.
 //
 // Each connection has a goroutine, which reads a batch of commands, runs them
 // in order, and writes all their replies at once.
@@ -10,29 +10,14 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
-	"log/slog"
 	"maps"
 	"net"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
-	"rlserver/cluster"
-	"rlserver/cluster/forward"
-	"rlserver/cluster/slotmap"
-	"rlserver/engine"
-	"rlserver/internal/budget"
-	"rlserver/internal/command"
-	"rlserver/internal/keyspace"
-	"rlserver/internal/logging"
-	"rlserver/internal/pubsub"
-	"rlserver/persist"
-	"rlserver/rules"
+	"rlserver/internal/service"
 )
-
-// DefaultMaxClients is the default of Config.MaxClients.
-const DefaultMaxClients = 10000
 
 // drainTime is how long connections are still read once Shutdown is called, so
 // that commands which are already on their way get an answer.
@@ -40,86 +25,30 @@ const drainTime = 100 * time.Millisecond
 
 // Config configures a Server. Every field may be left zero.
 type Config struct {
-	// Password is what clients must give to AUTH. Empty means none.
-	Password string
-	// MaxClients is the most connections that are served at once.
-	MaxClients int
 	// HandshakeTimeout is the time a client has for TLS and AUTH. Default 10 s.
 	HandshakeTimeout time.Duration
 	// StallTimeout is how long a client may stop in the middle of a command,
 	// or leave its replies unread. Default 30 s.
 	StallTimeout time.Duration
-
-	// Disk keeps the engine's keys, and Rules are for RL.CHECK. Both stay the caller's.
-	Disk  *persist.Store
-	Rules *rules.File
-	// Cluster holds the keys instead of the engine, which then only tells the
-	// time. The server has to be given to its Start.
-	Cluster *cluster.Node
-
-	// MaxMemory is the cap on the process, of which the engine has a share. It is only reported.
-	MaxMemory int64
-	// Version is what INFO reports as rlserver_version.
-	Version string
-	// Settings are further values for CONFIG GET. They must hold no secret.
-	Settings map[string]string
-	// Logger defaults to slog.Default.
-	Logger *slog.Logger
 }
 
-// A Server answers clients from an engine.
+// A Server answers Redis clients from a service.
 type Server struct {
-	*forward.Keyspace
-	engine   *engine.Engine
-	config   Config
-	local    *keyspace.Local
-	commands *command.Service
-	memory   *budget.Pool
-	started  time.Time
-	runID    string
-	counters counters
-	warnings *logging.Throttled
+	service *service.Service
+	config  Config
 
-	closing   atomic.Bool // written with mu held
 	mu        sync.Mutex
+	closing   bool
 	listeners []net.Listener
 	conns     map[*conn]struct{}
 	running   sync.WaitGroup
 }
 
-// New returns a server for e, which stays the caller's to close.
-func New(e *engine.Engine, config Config) *Server {
-	config.MaxClients = cmp.Or(config.MaxClients, DefaultMaxClients)
+// New returns a server with no listeners yet.
+func New(svc *service.Service, config Config) *Server {
 	config.HandshakeTimeout = cmp.Or(config.HandshakeTimeout, 10*time.Second)
 	config.StallTimeout = cmp.Or(config.StallTimeout, 30*time.Second)
-	config.MaxMemory = cmp.Or(config.MaxMemory, e.Memory().Limit())
-	config.Logger = cmp.Or(config.Logger, slog.Default())
-	s := &Server{
-		engine:   e,
-		config:   config,
-		memory:   budget.NewPool(clientMemory(config.MaxMemory, e.Memory())),
-		started:  time.Now(),
-		runID:    newRunID(),
-		warnings: logging.NewThrottled(config.Logger),
-		conns:    make(map[*conn]struct{}),
-	}
-	commands := command.Config{
-		Clock: e, Broker: new(pubsub.Broker), Host: s, Rules: config.Rules,
-		Password: config.Password, ScriptMemory: scriptMemory(config.MaxMemory), Logger: config.Logger,
-	}
-	if node := config.Cluster; node != nil {
-		s.Keyspace = forward.New(node, commands.Broker, s.memory)
-		commands.Keyspace, commands.Cluster = s.Keyspace, func() *slotmap.View { return new(node.View()) }
-	} else {
-		var disk keyspace.Disk
-		if config.Disk != nil && config.Disk.Interval == 0 {
-			disk = config.Disk
-		}
-		s.local = keyspace.NewLocal(e, disk, commands.Broker)
-		commands.Keyspace = s.local
-	}
-	s.commands = command.New(commands)
-	return s
+	return &Server{service: svc, config: config, conns: make(map[*conn]struct{})}
 }
 
 // Serve accepts clients from a TCP or Unix listener until it is closed, as
@@ -127,7 +56,7 @@ func New(e *engine.Engine, config Config) *Server {
 func (s *Server) Serve(l net.Listener, tlsConfig *tls.Config) {
 	s.mu.Lock()
 	s.listeners = append(s.listeners, l)
-	if s.closing.Load() {
+	if s.closing {
 		_ = l.Close()
 	}
 	s.mu.Unlock()
@@ -141,7 +70,7 @@ func (s *Server) Serve(l net.Listener, tlsConfig *tls.Config) {
 			err = s.admit(nc, tlsConfig)
 		}
 		if err != nil { // mostly a lack of file descriptors, which passes
-			s.warnings.Warn("cannot accept a connection", "error", err)
+			s.service.Warnings.Warn("cannot accept a connection", "error", err)
 			time.Sleep(10 * time.Millisecond)
 		}
 	}
@@ -155,22 +84,20 @@ func (s *Server) admit(nc net.Conn, tlsConfig *tls.Config) error {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.closing.Load() {
+	if s.closing {
 		return c.socket.Close()
 	}
-	if len(s.conns) >= s.config.MaxClients {
-		s.counters.rejected.Add(1)
-		s.warnings.Warn("turning clients away: raise --maxclients", "maxclients", s.config.MaxClients)
+	if err := s.service.Admit(); err != nil {
 		if tlsConfig == nil {
-			_, _ = c.socket.Write([]byte("-ERR max number of clients reached\r\n")) // as a courtesy
+			_, _ = c.socket.Write([]byte("-ERR " + err.Error() + "\r\n")) // as a courtesy
 		}
 		return c.socket.Close()
 	}
-	s.counters.accepted.Add(1)
 	c.open()
 	s.conns[c] = struct{}{}
 	s.running.Go(func() {
 		c.serve()
+		s.service.Leave()
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		delete(s.conns, c)
@@ -190,7 +117,8 @@ func (s *Server) clients() []*conn {
 // clients that are left and returns the context's error.
 func (s *Server) Shutdown(ctx context.Context) error {
 	s.mu.Lock()
-	s.closing.Store(true)
+	s.closing = true
+	s.service.Stop()
 	for _, l := range s.listeners {
 		_ = l.Close() // fails only if it is closed already, as does the call below
 	}

@@ -16,7 +16,7 @@ import (
 )
 
 func TestMaxClients(t *testing.T) {
-	f := newFixture(t, Config{MaxClients: 1})
+	f := newFixture(t, setup{MaxClients: 1})
 	first := f.dial()
 	first.Do("PING")
 	second := f.dial()
@@ -29,7 +29,7 @@ func TestMaxClients(t *testing.T) {
 }
 
 func TestShutdownAnswersEveryCommandThatRan(t *testing.T) {
-	f := newFixture(t, Config{})
+	f := newFixture(t, setup{})
 	idle, busy := f.dial(), f.dial()
 	idle.Do("PING")
 	busy.Do("PING")
@@ -55,7 +55,7 @@ func TestShutdownAnswersEveryCommandThatRan(t *testing.T) {
 }
 
 func TestShutdownGivesUpOnAClientThatDoesNotRead(t *testing.T) {
-	f := newFixture(t, Config{})
+	f := newFixture(t, setup{})
 	f.dial().Send(strings.Repeat(resptest.Encode("ECHO", strings.Repeat("x", 1<<20)), 40))
 	require.ErrorIs(t, f.shutdown(300*time.Millisecond), context.DeadlineExceeded)
 	assert.Empty(t, f.clients())

@@ -79,7 +79,7 @@ func play(t *testing.T, lines string) {
 }
 
 // configFor returns a server's configuration, with the rules of a story.
-func configFor(t *testing.T, lines string) (config Config) {
+func configFor(t *testing.T, lines string) (config setup) {
 	t.Helper()
 	var text string
 	for line := range strings.Lines(lines) {

@@ -15,7 +15,7 @@ import (
 
 	"github.com/alecthomas/kong"
 
-	"rlserver/server"
+	"rlserver/internal/service"
 )
 
 const description = `A rate-limit server that speaks the Redis protocol.
@@ -76,7 +76,7 @@ type options struct {
 func parse(flags any, args []string, name, description string) {
 	parser := kong.Must(flags, kong.Name(name), kong.Description(description),
 		kong.Resolvers(kong.ResolverFunc(fromEnvironment)),
-		kong.Vars{"version": "rlserver " + version, "maxclients": strconv.Itoa(server.DefaultMaxClients)})
+		kong.Vars{"version": "rlserver " + version, "maxclients": strconv.Itoa(service.DefaultMaxClients)})
 	_, err := parser.Parse(args)
 	parser.FatalIfErrorf(withoutPassword(namingVariable(err, args), args))
 }

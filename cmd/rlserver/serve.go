@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"rlserver/engine"
+	"rlserver/internal/service"
 	"rlserver/persist"
 	"rlserver/rules"
 	"rlserver/server"
@@ -25,7 +26,7 @@ const (
 
 // serve runs the server until ctx ends.
 func serve(ctx context.Context, opts *options, logger *slog.Logger) (err error) {
-	config := server.Config{
+	config := service.Config{
 		Password: opts.RequirePass, MaxClients: opts.MaxClients, Version: version, Settings: opts.settings(), Logger: logger,
 	}
 	if config.Rules, err = watchRules(ctx, opts.Rules, logger); err != nil {
@@ -60,17 +61,17 @@ func serve(ctx context.Context, opts *options, logger *slog.Logger) (err error) 
 		return err
 	}
 
-	srv := server.New(keyspace, config)
+	svc := service.New(keyspace, config)
+	srv := server.New(svc, server.Config{})
 	var failed <-chan error
 	if node := config.Cluster; node != nil {
-		node.Start(srv)
 		failed = node.Failed()
 	}
 	for _, l := range listeners {
 		logger.Info("listening", "address", l.Addr(), "tls", l.tls != nil)
 		go srv.Serve(l.Listener, l.tls)
 	}
-	monitor.Show(srv)
+	monitor.Show(svc)
 	logger.Info("ready", "version", version, "pid", os.Getpid(), "auth", opts.RequirePass != "", "dir", opts.Dir, "maxmemory", config.MaxMemory)
 
 	select {
@@ -89,7 +90,7 @@ func serve(ctx context.Context, opts *options, logger *slog.Logger) (err error) 
 }
 
 // openDir sets config.Cluster or config.Disk, if there is a --dir, and returns what closes it.
-func openDir(ctx context.Context, opts *options, keyspace *engine.Engine, config *server.Config) (closeDir func(context.Context) error, err error) {
+func openDir(ctx context.Context, opts *options, keyspace *engine.Engine, config *service.Config) (closeDir func(context.Context) error, err error) {
 	switch {
 	case opts.Dir == "":
 		return func(context.Context) error { return nil }, nil

@@ -134,8 +134,8 @@ func writeTop(w resp.Replier, counts []engine.KeyCount) {
 
 func listRules(c *Context, _ [][]byte) error {
 	var all []*rules.Rule
-	if file := c.service.config.Rules; file != nil {
-		all = file.Rules().All()
+	if inForce := c.service.config.Limiter.Rules(); inForce != nil {
+		all = inForce.All()
 	}
 	c.out.Map(len(all))
 	for _, rule := range all {

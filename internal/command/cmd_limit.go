@@ -8,6 +8,7 @@ import (
 	"rlserver/engine"
 	"rlserver/engine/limit"
 	"rlserver/internal/ascii"
+	"rlserver/internal/limiter"
 	"rlserver/rules"
 )
 
@@ -67,52 +68,50 @@ func (c *Context) decision(d *limit.Decision) {
 func (c *Context) ints(ns ...int64) { c.out.Ints(append(c.intBuffer[:0], ns...)...) }
 
 func decideAll(c *Context, args [][]byte) error {
-	c.parts = c.parts[:0]
-	defer func() { clear(c.parts) }() // they point into the read buffer
+	c.group.Parts = c.group.Parts[:0]
+	defer func() { clear(c.group.Parts) }() // they point into the read buffer
 	var words [][]byte
 	for rest, more := args[1:], true; more; {
-		i := len(c.parts)
+		i := len(c.group.Parts)
 		if i == engine.MaxParts {
 			return engine.ErrTooManyParts
 		}
 		if words, rest, more = limit.CutPart(rest); len(words) < 4 {
 			return fmt.Errorf("limit %d needs a key, an algorithm, a limit and a window", i+1)
 		}
-		c.parts = append(c.parts, engine.Part{Key: c.keys[i]})
-		if err := c.parts[i].ParseNamed(words[1:]); err != nil {
+		c.group.Parts = append(c.group.Parts, engine.Part{Key: c.keys[i]})
+		if err := c.group.Parts[i].ParseNamed(words[1:]); err != nil {
 			return fmt.Errorf("in limit %d, %w", i+1, err)
 		}
 	}
-	var verdict limit.Decision
-	if err := c.tx.DecideAll(c.parts, &verdict); err != nil {
+	if err := c.service.config.Limiter.Apply(c.tx, &c.group); err != nil {
 		return err
 	}
-	c.out.Array(1 + len(c.parts))
-	c.decision(&verdict)
-	for i := range c.parts {
-		c.decision(&c.parts[i].Decision)
+	c.out.Array(1 + len(c.group.Parts))
+	c.decision(&c.group.Verdict)
+	for i := range c.group.Parts {
+		c.decision(&c.group.Parts[i].Decision)
 	}
 	return nil
 }
 
 func check(c *Context, args [][]byte) error {
-	var call limit.Request
-	if err := call.ParseCall(args[2:]); err != nil {
+	r := &c.check
+	if err := r.Call.ParseCall(args[2:]); err != nil {
 		return err
 	}
-	if c.service.config.Rules == nil {
-		return codedError("NORULE the server has no rules: start it with --rules")
-	}
-	var d limit.Decision
-	switch err := c.service.config.Rules.Rules().Check(c.tx, c.keys[0], &call, &d); {
+	r.Key = c.keys[0]
+	err := c.service.config.Limiter.Apply(c.tx, r)
+	r.Key = engine.Key{} // it points into the read buffer
+	switch {
 	case err == nil:
-		c.decision(&d)
-		return nil
+		c.decision(&r.Verdict)
+	case errors.Is(err, limiter.ErrNoRules):
+		return codedError("NORULE " + err.Error())
 	case errors.Is(err, rules.ErrNoRule):
 		return codedError("NORULE no rule matches the key " + ascii.Quote(args[1]))
-	default:
-		return err
 	}
+	return err
 }
 
 func settle(c *Context, args [][]byte) error {

@@ -7,6 +7,7 @@ import (
 
 	"rlserver/engine"
 	"rlserver/internal/keyspace"
+	"rlserver/internal/limiter"
 	"rlserver/internal/resp"
 )
 
@@ -41,7 +42,9 @@ type Context struct {
 	script   scriptHost
 	unposted int64 // commands run since the last postCount
 
-	parts       []engine.Part
+	// These are kept so that a decision allocates nothing.
+	group       limiter.Group
+	check       limiter.Check
 	intBuffer   [5]int64
 	digitBuffer [40]byte
 }

@@ -3,7 +3,6 @@ package command
 import (
 	"bytes"
 	"log/slog"
-	"net"
 	"strings"
 	"testing"
 
@@ -14,6 +13,7 @@ import (
 	"rlserver/engine/enginetest"
 	"rlserver/internal/budget"
 	"rlserver/internal/keyspace"
+	"rlserver/internal/limiter"
 	"rlserver/internal/pubsub"
 )
 
@@ -35,6 +35,7 @@ func newFixture(t testing.TB, setUp ...func(*Config)) *fixture {
 	for _, change := range setUp {
 		change(&config)
 	}
+	config.Limiter = limiter.New(config.Keyspace, nil)
 	f.Service = New(config)
 	return f
 }
@@ -59,8 +60,8 @@ func (c *testClient) Send(replies []byte) error {
 	return nil
 }
 
-func (*testClient) RemoteAddr() net.Addr { return new(net.TCPAddr) }
-func (*testClient) LocalAddr() net.Addr  { return new(net.TCPAddr) }
+func (*testClient) RemoteAddr() string { return "a test" }
+func (*testClient) LocalAddr() string  { return "a test" }
 
 // do runs lines as one batch, and returns each reply with spaces for its line breaks.
 func (c *testClient) do(lines ...string) (replies []string) {

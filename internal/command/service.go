@@ -18,23 +18,22 @@ import (
 	"rlserver/cluster/slotmap"
 	"rlserver/engine"
 	"rlserver/internal/keyspace"
+	"rlserver/internal/limiter"
 	"rlserver/internal/logging"
 	"rlserver/internal/pubsub"
 	"rlserver/internal/script"
-	"rlserver/rules"
 )
 
 // Config configures a Service.
 type Config struct {
 	Keyspace keyspace.Keyspace
+	Limiter  *limiter.Limiter
 	// Clock tells the time for commands that use no keys.
 	Clock  *engine.Engine
 	Broker *pubsub.Broker
 	Host   Host
 	// Cluster describes the cluster. It is nil on a single server.
 	Cluster func() *slotmap.View
-	// Rules are for RL.CHECK, and may be nil.
-	Rules *rules.File
 	// Password is what clients must give to AUTH. Empty means none.
 	Password string
 	// ScriptMemory lowers the most that a script may allocate, unless it is zero.

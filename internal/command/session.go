@@ -3,7 +3,6 @@ package command
 import (
 	"errors"
 	"fmt"
-	"net"
 	"sync"
 	"time"
 
@@ -26,8 +25,9 @@ var ErrQuit = errors.New("quit")
 type Client interface {
 	// Send delivers replies, and must not keep them. An error ends the session.
 	Send(replies []byte) error
-	RemoteAddr() net.Addr
-	LocalAddr() net.Addr
+	// RemoteAddr and LocalAddr are for the log and CLIENT LIST.
+	RemoteAddr() string
+	LocalAddr() string
 	// A client that has messages waiting calls Session.Push.
 	pubsub.Subscriber
 }

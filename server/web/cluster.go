@@ -5,7 +5,7 @@ import (
 	"strconv"
 	"strings"
 
-	"rlserver/cluster"
+	"rlserver/cluster/slotmap"
 )
 
 type clusterSection struct {
@@ -22,7 +22,7 @@ type nodeRow struct {
 	Lag     uint64 `json:"lag"`
 }
 
-func clusterOf(view *cluster.View) *clusterSection {
+func clusterOf(view *slotmap.View) *clusterSection {
 	if view == nil {
 		return nil
 	}
@@ -48,7 +48,7 @@ func clusterOf(view *cluster.View) *clusterSection {
 	return section
 }
 
-func nodesDown(view *cluster.View) error {
+func nodesDown(view *slotmap.View) error {
 	if view == nil {
 		return nil
 	}
@@ -65,7 +65,7 @@ func nodesDown(view *cluster.View) error {
 }
 
 // cluster labels a node by its ID too: for a moment, an old one and its replacement have one address.
-func (out scrape) cluster(view *cluster.View) {
+func (out scrape) cluster(view *slotmap.View) {
 	up := out.gauge("cluster_node_up", "Whether this node can reach a node.", "node", "id")
 	for _, node := range view.Nodes {
 		up(oneIf(node.Up), visible(node.Addr), node.ID)

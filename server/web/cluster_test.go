@@ -8,14 +8,14 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"rlserver/cluster"
-	"rlserver/server"
+	"rlserver/cluster/slotmap"
+	"rlserver/internal/service"
 )
 
 func TestAClusterShowsItsMembersLeadersAndLag(t *testing.T) {
-	a, b := cluster.NodeView{ID: "1", Addr: "a:1", Up: true}, cluster.NodeView{ID: "2", Addr: "b:1"}
-	source := &fakeSource{status: server.Status{Cluster: &cluster.View{Self: a.ID, Nodes: []cluster.NodeView{a, b}, Shards: []cluster.ShardView{
-		{Term: 20, Copies: []cluster.CopyView{{NodeView: a, Leader: true}, {NodeView: b, Lag: 21}}},
+	a, b := slotmap.NodeView{ID: "1", Addr: "a:1", Up: true}, slotmap.NodeView{ID: "2", Addr: "b:1"}
+	source := &fakeSource{status: service.Status{Cluster: &slotmap.View{Self: a.ID, Nodes: []slotmap.NodeView{a, b}, Shards: []slotmap.ShardView{
+		{Term: 20, Copies: []slotmap.CopyView{{NodeView: a, Leader: true}, {NodeView: b, Lag: 21}}},
 	}}}}
 	series := []string{
 		`cluster_node_up{id="2",node="b:1"} 0`, `cluster_term{shard="0"} 20`,

@@ -10,20 +10,20 @@ import (
 
 	"rlserver/engine"
 	"rlserver/engine/limit"
+	"rlserver/internal/service"
 	"rlserver/rules"
-	"rlserver/server"
 )
 
-var _ Source = (*server.Server)(nil)
+var _ Source = (*service.Service)(nil)
 
 // A fakeSource says what a test has put in it.
 type fakeSource struct {
-	status          server.Status
+	status          service.Status
 	refused, shadow []engine.KeyCount
 	statusCalls     int
 }
 
-func (f *fakeSource) Status() server.Status {
+func (f *fakeSource) Status() service.Status {
 	f.statusCalls++
 	return f.status
 }

@@ -10,8 +10,9 @@ import (
 
 	"rlserver/engine"
 	"rlserver/engine/limit"
+	"rlserver/internal/command"
+	"rlserver/internal/service"
 	"rlserver/persist"
-	"rlserver/server"
 )
 
 // maxScrapes bounds the memory that callers who prove nothing can tie up.
@@ -59,25 +60,25 @@ func (c collector) Collect(metrics chan<- prometheus.Metric) {
 	}
 }
 
-func (out scrape) decisions(s *server.Status) {
+func (out scrape) decisions(s *service.Status) {
 	decisions := out.counter("decisions_total", "Decisions, other than peeks.", "algorithm", "result")
 	for algorithm, outcomes := range &s.Keys.Decisions {
 		decisions.byResult(outcomes, limit.Algorithm(algorithm).String())
 	}
 }
 
-func (out scrape) latency(l *server.Latency) {
+func (out scrape) latency(l *service.Latency) {
 	buckets, count := make(map[float64]uint64), uint64(0)
 	for i, n := range &l.Counts {
-		if count += uint64(n); i < len(server.LatencyBounds) {
-			buckets[server.LatencyBounds[i].Seconds()] = count
+		if count += uint64(n); i < len(service.LatencyBounds) {
+			buckets[service.LatencyBounds[i].Seconds()] = count
 		}
 	}
 	desc := describe("batch_duration_seconds", "Time from reading a batch of commands to having sent its replies, for a sample of batches.")
 	out <- prometheus.MustNewConstHistogram(desc, count, l.Sum.Seconds(), buckets)
 }
 
-func (out scrape) keys(s *server.Status) {
+func (out scrape) keys(s *service.Status) {
 	out.gauge("keys", "Keys in all databases.")(float64(s.Keys.Keys()))
 	out.counter("expired_keys_total", "Keys that have expired.")(float64(s.Keys.Expired))
 	out.gauge("memory_used_bytes", "Memory that keys take.")(float64(s.Keys.Bytes))
@@ -87,7 +88,7 @@ func (out scrape) keys(s *server.Status) {
 	out.counter("memory_refused_calls_total", "Calls that were refused for lack of memory.")(float64(s.OutOfMemory))
 }
 
-func (out scrape) clients(s *server.Status) {
+func (out scrape) clients(s *service.Status) {
 	out.gauge("connections", "Open connections.")(float64(s.Clients))
 	out.gauge("connections_max", "Most connections that may be open.")(float64(s.MaxClients))
 	out.counter("connections_accepted_total", "Connections that were served.")(float64(s.Accepted))
@@ -95,7 +96,7 @@ func (out scrape) clients(s *server.Status) {
 	out.counter("commands_total", "Commands received.")(float64(s.Commands))
 	out.counter("unknown_commands_total", "Commands that the server does not have.")(float64(s.UnknownCommands))
 	errorReplies := out.counter("errors_total", "Error replies, by their first word.", "code")
-	for i, code := range &server.ErrorCodes {
+	for i, code := range &command.ErrorCodes {
 		errorReplies(float64(s.Errors[i]), code)
 	}
 }
@@ -108,7 +109,7 @@ func (out scrape) persistence(disk *persist.Status) {
 	out.gauge("backup_failing", "Whether the last attempt at a backup failed.")(oneIf(disk.SaveErr != nil))
 }
 
-func (out scrape) rules(s *server.Status) {
+func (out scrape) rules(s *service.Status) {
 	out.gauge("rules", "Rules in force.")(float64(len(s.Rules)))
 	out.gauge("rules_file_in_force", "Whether the rules in force are those of the file as it is now.")(oneIf(s.RulesErr == nil))
 	decisions := out.counter("rule_decisions_total", "Decisions of RL.CHECK, for the rules that have made any.", "rule", "result")

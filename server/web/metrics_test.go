@@ -15,14 +15,14 @@ import (
 	"rlserver/engine"
 	"rlserver/engine/limit"
 	"rlserver/internal/command"
+	"rlserver/internal/service"
 	"rlserver/persist"
-	"rlserver/server"
 )
 
 // busySource has every metric, each with a value of its own.
 func busySource(t *testing.T) *fakeSource {
 	t.Helper()
-	s := server.Status{
+	s := service.Status{
 		Version: "v1", Uptime: time.Hour, MaxMemory: 4096, OutOfMemory: 2,
 		Clients: 3, MaxClients: 4, Accepted: 5, Rejected: 6,
 		Stats: command.Stats{Commands: 7, UnknownCommands: 8},
@@ -34,7 +34,7 @@ func busySource(t *testing.T) *fakeSource {
 	s.Keys.Decisions[limit.Sliding] = engine.Outcomes{Admitted: 13, Refused: 14, WouldRefuse: 15}
 	s.Keys.Decisions[limit.Lease] = engine.Outcomes{Admitted: 16}
 	s.Errors[0], s.Errors[2] = 17, 18
-	s.Latency.Counts[0], s.Latency.Counts[1], s.Latency.Counts[len(server.LatencyBounds)] = 1, 2, 4
+	s.Latency.Counts[0], s.Latency.Counts[1], s.Latency.Counts[len(service.LatencyBounds)] = 1, 2, 4
 	s.Latency.Sum = 19 * time.Second
 	return &fakeSource{status: s}
 }

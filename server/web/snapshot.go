@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"rlserver/engine"
-	"rlserver/server"
+	"rlserver/internal/service"
 )
 
 // tableRows is the most keys or rules that the page lists.
@@ -63,7 +63,7 @@ type problem struct {
 	Cause string `json:"cause"`
 }
 
-func problemsOf(s *server.Status) (problems []problem) {
+func problemsOf(s *service.Status) (problems []problem) {
 	add := func(title string, cause error) {
 		if cause != nil {
 			problems = append(problems, problem{title, visible(cause.Error())})
@@ -98,7 +98,7 @@ type outcomes struct {
 	WouldRefuse int64 `json:"wouldRefuse"`
 }
 
-func decisionsOf(s *server.Status) *outcomes {
+func decisionsOf(s *service.Status) *outcomes {
 	var all engine.Outcomes
 	for _, ofAlgorithm := range &s.Keys.Decisions {
 		all.Add(ofAlgorithm)
@@ -124,7 +124,7 @@ type persistenceSection struct {
 	BackupAgeSeconds *float64 `json:"backupAgeSeconds"`
 }
 
-func persistenceOf(s *server.Status) *persistenceSection {
+func persistenceOf(s *service.Status) *persistenceSection {
 	disk := s.Disk
 	if s.Cluster != nil {
 		return &persistenceSection{Mode: "cluster"}
@@ -153,7 +153,7 @@ type clientsSection struct {
 	Errors    int64 `json:"errors"`
 }
 
-func clientsOf(s *server.Status) *clientsSection {
+func clientsOf(s *service.Status) *clientsSection {
 	section := &clientsSection{Connected: s.Clients, Max: s.MaxClients, Rejected: s.Rejected, Commands: s.Commands}
 	for _, n := range &s.Errors {
 		section.Errors += n
@@ -190,7 +190,7 @@ type ruleRow struct {
 	outcomes
 }
 
-func rulesOf(s *server.Status) *rulesSection {
+func rulesOf(s *service.Status) *rulesSection {
 	if s.Rules == nil {
 		return nil
 	}

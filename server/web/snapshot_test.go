@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"rlserver/engine"
-	"rlserver/server"
+	"rlserver/internal/service"
 )
 
 func TestSnapshotOfALoadingServer(t *testing.T) {
@@ -61,14 +61,14 @@ func TestOnlyTheBusiestRulesAreListed(t *testing.T) {
 		calls[rule] = rule
 	}
 	var patterns []string
-	for _, row := range rulesOf(&server.Status{Rules: numberedRules(t, 20, calls)}).Busiest {
+	for _, row := range rulesOf(&service.Status{Rules: numberedRules(t, 20, calls)}).Busiest {
 		patterns = append(patterns, row.Pattern)
 	}
 	assert.Equal(t, []string{"14:*", "13:*", "12:*", "11:*", "10:*", "9:*", "8:*", "7:*", "6:*", "5:*"}, patterns)
 }
 
 func TestAClockInDoubtHasABannerAndAMetric(t *testing.T) {
-	source := &fakeSource{status: server.Status{ClockDoubt: -90 * time.Second}}
+	source := &fakeSource{status: service.Status{ClockDoubt: -90 * time.Second}}
 	problems := takeSnapshot(source).Problems
 	require.Len(t, problems, 1)
 	assert.Equal(t, "The clock is in doubt.", problems[0].Title)

@@ -12,12 +12,12 @@ import (
 	"sync/atomic"
 
 	"rlserver/engine"
-	"rlserver/server"
+	"rlserver/internal/service"
 )
 
-// A Source is what a Handler shows. A *server.Server is one.
+// A Source is what a Handler shows. A *service.Service is one.
 type Source interface {
-	Status() server.Status
+	Status() service.Status
 	Ready() error
 	MostRefused(n int, shadow bool) []engine.KeyCount
 }
@@ -85,11 +85,11 @@ var errLoading = errors.New("the server is loading its keys")
 // loading stands in for a server that is not there yet.
 type loading struct{ version string }
 
-func (l loading) Status() server.Status {
-	return server.Status{Version: l.version, NotReady: errLoading}
+func (l loading) Status() service.Status {
+	return service.Status{Version: l.version, NotReady: errLoading}
 }
 func (loading) Ready() error                            { return errLoading }
 func (loading) MostRefused(int, bool) []engine.KeyCount { return nil }
 
 // isLoading reports whether s is the stand-in's, whose zeros are not measurements.
-func isLoading(s *server.Status) bool { return errors.Is(s.NotReady, errLoading) }
+func isLoading(s *service.Status) bool { return errors.Is(s.NotReady, errLoading) }

@@ -1,4 +1,4 @@
-package server
+package service
 
 import (
 	"cmp"
@@ -17,6 +17,7 @@ import (
 	"rlserver/engine"
 	"rlserver/engine/limit"
 	"rlserver/internal/ascii"
+	"rlserver/internal/command"
 	"rlserver/internal/resp"
 	"rlserver/persist"
 )
@@ -39,7 +40,7 @@ var infoSections = []struct {
 }
 
 // Info implements command.Host.
-func (s *Server) Info(held *engine.Tx, sections [][]byte) []byte {
+func (s *Service) Info(held *engine.Tx, sections [][]byte) []byte {
 	asked := func(name string) bool {
 		return slices.ContainsFunc(sections, func(arg []byte) bool { return ascii.Is(arg, name) })
 	}
@@ -49,7 +50,7 @@ func (s *Server) Info(held *engine.Tx, sections [][]byte) []byte {
 	if held == nil {
 		txs = s.txs()
 	}
-	r := report{Server: s, Status: s.status(txs)}
+	r := report{Service: s, Status: s.status(txs)}
 	for _, section := range infoSections {
 		if all || asked(section.name) {
 			if len(r.text) > 0 {
@@ -64,7 +65,7 @@ func (s *Server) Info(held *engine.Tx, sections [][]byte) []byte {
 
 // A report is the reply to INFO, as it is put together.
 type report struct {
-	*Server
+	*Service
 	Status Status
 	text   []byte
 }
@@ -77,7 +78,7 @@ func (r *report) server() {
 	uptime := time.Since(r.started)
 	r.line("redis_version:%s", resp.RedisVersion)
 	r.line("rlserver_version:%s", r.config.Version)
-	r.line("redis_mode:%s", r.commands.Mode())
+	r.line("redis_mode:%s", r.Commands.Mode())
 	r.line("os:%s %s", runtime.GOOS, runtime.GOARCH)
 	r.line("arch_bits:%d", strconv.IntSize)
 	r.line("go_version:%s", runtime.Version())
@@ -132,7 +133,7 @@ func (r *report) outcome(name string, err error) {
 func (r *report) errors() {
 	for i, count := range r.Status.Errors {
 		if count > 0 {
-			r.line("errorstat_%s:count=%d", ErrorCodes[i], count)
+			r.line("errorstat_%s:count=%d", command.ErrorCodes[i], count)
 		}
 	}
 }

@@ -1,4 +1,4 @@
-package server
+package service
 
 import (
 	"maps"
@@ -8,7 +8,7 @@ import (
 )
 
 // Settings implements command.Host.
-func (s *Server) Settings() map[string]string {
+func (s *Service) Settings() map[string]string {
 	settings := map[string]string{
 		"appendonly":       "no",
 		"databases":        strconv.Itoa(engine.Databases),

@@ -1,4 +1,4 @@
-package server
+package service
 
 import (
 	"errors"
@@ -8,7 +8,7 @@ import (
 )
 
 // backups returns nil, and why, if none can be made.
-func (s *Server) backups() (*persist.Backups, error) {
+func (s *Service) backups() (*persist.Backups, error) {
 	switch {
 	case s.config.Disk != nil:
 		return s.config.Disk.Backups, nil
@@ -18,7 +18,7 @@ func (s *Server) backups() (*persist.Backups, error) {
 	return nil, errors.New("there is nowhere to save to: start the server with --dir")
 }
 
-func (s *Server) backupStatus() persist.BackupStatus {
+func (s *Service) backupStatus() persist.BackupStatus {
 	if backups, _ := s.backups(); backups != nil {
 		return backups.BackupStatus()
 	}
@@ -26,7 +26,7 @@ func (s *Server) backupStatus() persist.BackupStatus {
 }
 
 // Backup implements command.Host.
-func (s *Server) Backup() (<-chan error, error) {
+func (s *Service) Backup() (<-chan error, error) {
 	backups, err := s.backups()
 	if err != nil {
 		return nil, err
@@ -39,4 +39,4 @@ func (s *Server) Backup() (<-chan error, error) {
 }
 
 // LastBackup implements command.Host.
-func (s *Server) LastBackup() time.Time { return s.backupStatus().SavedAt }
+func (s *Service) LastBackup() time.Time { return s.backupStatus().SavedAt }
