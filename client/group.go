@@ -25,7 +25,8 @@ type Verdict struct {
 }
 
 // AllowAll charges every part or none, in one atomic step. There may be up to 32,
-// of any of c's limiters and keys, but no count may be named twice.
+// of any of c's limiters and keys, but no count may be named twice. [Force] on any
+// part forces all.
 //
 // In an outage the group follows the strictest of its limiters' fallbacks:
 // [FailClosed], then [FailLocal], then [FailOpen].
@@ -47,6 +48,7 @@ func (c *Client) decideAll(ctx context.Context, parts []Part, peek bool) (Verdic
 	}
 	g := group{client: c, requests: make([]request, len(parts)), decisions: make([]limit.Decision, len(parts))}
 	fallback := FailOpen
+	force := slices.ContainsFunc(parts, func(p Part) bool { return p.request.Force })
 	for i, part := range parts {
 		switch l := part.request.limiter; {
 		case l == nil || l.client != c:
@@ -57,7 +59,7 @@ func (c *Client) decideAll(ctx context.Context, parts []Part, peek bool) (Verdic
 			fallback = fallback.stricter(l.fallback)
 		}
 		g.requests[i] = part.request
-		g.requests[i].Peek = peek
+		g.requests[i].Peek, g.requests[i].Force = peek, force
 	}
 
 	d, err := decide(ctx, c, fallback, g)

@@ -49,14 +49,8 @@ func partOf[Op operation[Op]](op Op, i int, verdict limit.Decision) limit.Decisi
 	return verdict
 }
 
-func isForced[Op operation[Op]](op Op) bool {
-	for i := range op.size() {
-		if op.charge(i).force {
-			return true
-		}
-	}
-	return false
-}
+// isForced reports whether op has Force, which all its charges have or none.
+func isForced[Op operation[Op]](op Op) bool { return op.charge(0).force }
 
 // decide answers op from wherever c keeps its counts, or else by the fallback.
 func decide[Op operation[Op]](ctx context.Context, c *Client, fallback Fallback, op Op) (Decision, error) {
