@@ -262,10 +262,11 @@ func TestAFollowerWhoseSteadyClockRunsFastKeepsItsLeadersTime(t *testing.T) {
 func TestALeadersUncommittedGuessIsForgotten(t *testing.T) {
 	f := newFixture(t)
 	log := f.spend()
-	rash, sound := replay(t, f.clock.Rebooted(), log), f.clock.Rebooted()
-	rash.clock.StepWall(time.Hour)
-	rash = replay(t, rash.clock, log)
+	ahead, sound := f.clock.Rebooted(), f.clock.Rebooted()
+	ahead.StepWall(time.Hour)
+	rash := replay(t, ahead, log)
 	rash.Lead()
+	rash.charge("quota", oncePerMonth)
 	rash.Follow()
 
 	next := replay(t, sound, log)
@@ -273,6 +274,7 @@ func TestALeadersUncommittedGuessIsForgotten(t *testing.T) {
 	next.charge("brief", per(kinds["fixed"], 1, time.Minute))
 	rash.apply(pass(feed))
 	assert.Equal(t, int64(60_000), rash.ttl("brief"))
+	assert.Equal(t, []engine.KeyCount{{Key: "quota", Count: 1}}, rash.NewTx().Top(1, false), "its time has gone back an hour")
 }
 
 // The model knows the true time, and which date the leader ought to believe.

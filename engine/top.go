@@ -99,10 +99,10 @@ func (s *sketch) takeBack(hash store.Hash) {
 	}
 }
 
-// age forgets the minutes that are too old.
+// age forgets the minutes that are too old. A follower's time may be set back.
 func (s *sketch) age(now int64) {
 	if minute := now / time.Minute.Milliseconds(); minute != s.minute {
-		s.shift(int(min(minute-s.minute, TopMinutes)))
+		s.shift(int(min(max(0, minute-s.minute), TopMinutes)))
 		s.minute = minute
 	}
 }
