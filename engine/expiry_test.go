@@ -56,8 +56,8 @@ func TestExpiryNeverLandsInsideADecision(t *testing.T) {
 	e := engine.New(engine.Options{Clock: hurriedClock{new(enginetest.Clock)}})
 	defer e.Close()
 	tx, key := e.NewTx(), engine.KeyOf([]byte("probe"))
-	for window := range time.Duration(200) {
-		r := limit.Request{Limit: per(kinds["fixed"], 1, (1+window%5)*time.Millisecond), Cost: 1}
+	for i := range 200 {
+		r := limit.Request{Limit: per(kinds["fixed"], 1, time.Duration(1+i%5)*time.Millisecond), Cost: 1}
 		tx.Run(key.Lock(), e.Now(), func() {
 			var first, second limit.Decision
 			tx.Delete(key)

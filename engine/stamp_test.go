@@ -151,14 +151,14 @@ func TestARealignmentThatIsCutShortIsFinishedByTheNextLeader(t *testing.T) {
 
 	// The sweeper rests at first, so only the key that is used gets realigned.
 	clock.Advance(engine.DoubtFor)
-	want := f.charge("used", oncePerMonth)
+	before := f.charge("used", oncePerMonth)
 	log = append(log, pass(feed))
 
 	f = replay(t, clock, log...)
 	f.Lead()
-	assert.Equal(t, (11*oneDay - engine.DoubtFor).Milliseconds(), want.RetryAfterMs)
-	assert.Equal(t, want, f.charge("used", oncePerMonth))
-	assert.Equal(t, want, f.charge("unused", oncePerMonth))
+	assert.Equal(t, (11*oneDay - engine.DoubtFor).Milliseconds(), before.RetryAfterMs)
+	assert.Equal(t, before, f.charge("used", oncePerMonth))
+	assert.Equal(t, before, f.charge("unused", oncePerMonth))
 }
 
 // A trio is three machines, and the log that their leaders write.

@@ -33,7 +33,7 @@ func TestABackupCopiedIntoAnOlderOneIsNotPassedOver(t *testing.T) {
 	live, safe, clock := t.TempDir(), t.TempDir(), new(enginetest.Clock)
 	f := open(t, vfs.Default, live, clock)
 	for _, to := range []string{safe, safe + "/backup"} { // where cp -r puts it the first time, and the second
-		f.charge("key", hourly, 5)
+		f.charge("saved", hourly, 5)
 		done, err := f.Save()
 		require.NoError(t, err)
 		require.NoError(t, <-done)
@@ -43,8 +43,8 @@ func TestABackupCopiedIntoAnOlderOneIsNotPassedOver(t *testing.T) {
 
 	_, err := tryOpen(t, vfs.Default, safe, clock)
 	require.ErrorContains(t, err, "holds a backup that is newer than its data: start on "+safe+"/backup")
-	assert.Equal(t, int64(10), open(t, vfs.Default, safe+"/backup", clock).left("key"))
-	assert.Equal(t, int64(10), open(t, vfs.Default, live, clock).left("key"), "a directory's own backup is never newer")
+	assert.Equal(t, int64(10), open(t, vfs.Default, safe+"/backup", clock).left("saved"))
+	assert.Equal(t, int64(10), open(t, vfs.Default, live, clock).left("saved"), "a directory's own backup is never newer")
 }
 
 func TestABelievedClockOutlastsARestartWithNoOtherChange(t *testing.T) {

@@ -111,7 +111,8 @@ func (p *Pool) putLocked(b block) {
 	}
 	at := unsafe.Pointer(&b[0])
 	start := unsafe.Add(at, -int(uintptr(at)%uintptr(size))) // an arena starts on a page of the system's
-	free := append(p.partial[uintptr(start)], b)
+	free := p.partial[uintptr(start)]
+	free = append(free, b)
 	if len(free)*pageBytes == size {
 		delete(p.partial, uintptr(start))
 		p.resident = append(p.resident, unsafe.Slice((*byte)(start), size))
@@ -140,7 +141,7 @@ func (p *Pool) Release() bool {
 
 // Close gives back all of the pool's memory. Its tables must have been released.
 func (p *Pool) Close() {
-	for p.Release() { //nolint:revive // the condition does the work
+	for p.Release() {
 	}
 }
 
