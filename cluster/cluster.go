@@ -28,6 +28,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"rlserver/cluster/internal/peer"
+	"rlserver/cluster/internal/transport"
 	"rlserver/engine"
 	"rlserver/internal/datadir"
 	"rlserver/persist"
@@ -39,7 +40,7 @@ const (
 	// MaxShards leaves room for the shard in a SCAN cursor.
 	MaxShards = 64
 
-	// tick is how often a node polls its peers, and looks for something to do.
+	// tick is how often a node sends heartbeats, publishes its report, and looks for something to do.
 	tick = 100 * time.Millisecond
 )
 
@@ -77,12 +78,16 @@ type Host interface {
 
 // A Node is one process of a cluster. It is safe for concurrent use.
 type Node struct {
-	config  Config
-	dir     *datadir.Dir
-	store   *store
-	wire    wire
-	backups *persist.Backups
-	host    Host
+	config    Config
+	dir       *datadir.Dir
+	store     *store
+	wire      wire
+	transport *transport.Transport
+	backups   *persist.Backups
+	host      Host
+
+	latestReport atomic.Pointer[reportVersion]
+	news         atomic.Bool // some node's report has changed since the last tick
 
 	roster *group
 	shards atomic.Pointer[[]*Shard] // nil until the node is in a cluster
@@ -124,6 +129,7 @@ func Open(config Config) (*Node, error) {
 	if n.store, err = openStore(n.dir); err != nil {
 		return nil, errors.Join(err, n.dir.Close())
 	}
+	n.transport = n.newTransport()
 	n.backups = persist.BackupsOf(n.dir, n.fillBackup)
 	if err := n.resume(); err != nil {
 		return nil, errors.Join(err, n.Close(context.Background()))
@@ -134,6 +140,7 @@ func Open(config Config) (*Node, error) {
 // Start has the node take its part in the cluster.
 func (n *Node) Start(host Host) {
 	n.host = host
+	n.publishReport()
 	n.running.Go(n.serve)
 	n.running.Go(n.run)
 	n.running.Go(func() { n.pace.run(n.ctx) })
@@ -149,23 +156,40 @@ func (n *Node) fail(err error) {
 	}
 }
 
-// run is the node's own loop. What each group does is in group.go.
+// run is the node's one loop. It wakes the replicas every tick while any node's report
+// is changing, and once a second when the cluster is idle.
 func (n *Node) run() {
-	// A leader that cannot write still sends heartbeats, so it has to end. Ticks
+	// A leader that cannot write still sends heartbeats, so it has to exit. Ticks
 	// are counted, not time, since a process that was paused finds all its writes late.
 	const diskTicks = int(2 * time.Second / tick)
-	failingFor := 0
+	const idleAfterTicks, idleEveryTicks = int(3 * time.Second / tick), int(time.Second / tick)
+	failingFor, quietFor := 0, 0
 	for range ticks(n.ctx) {
-		n.peers.keep(n, n.addresses())
+		if quietFor++; n.news.Swap(false) {
+			quietFor = 0
+		}
+		if quietFor < idleAfterTicks || quietFor%idleEveryTicks == 0 {
+			n.peers.keep(n, n.addresses())
+			n.wakeReplicas()
+		}
 		if err := n.belong(); err != nil {
 			n.fail(err)
 			return
 		}
+		n.publishReport()
 		err := n.dir.Health.Err()
 		if failingFor++; err == nil {
 			failingFor = 0
 		} else if failingFor == diskTicks {
 			n.fail(fmt.Errorf("leaving the work to the other nodes, as the disk is failing: %w", err))
+		}
+	}
+}
+
+func (n *Node) wakeReplicas() {
+	for _, g := range n.groups() {
+		if r := g.replica.Load(); r != nil {
+			nudge(r.ticked)
 		}
 	}
 }
@@ -265,7 +289,8 @@ func (n *Node) Close(ctx context.Context) error {
 		for _, shard := range n.Shards() {
 			shard.engine.Close()
 		}
-		closed <- errors.Join(n.store.db.Close(), n.dir.Close())
+		n.transport.Close()
+		closed <- errors.Join(n.store.Close(), n.dir.Close())
 	}()
 	select {
 	case err := <-closed:

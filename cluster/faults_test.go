@@ -74,11 +74,7 @@ func TestACutOffLeaderConfirmsNothingAndForgetsWhatItDid(t *testing.T) {
 	require.Equal(t, "+OK", f.do(f.leader().dial(), "SET other 1"))
 
 	f.rejoin(old)
-	for f.settle(); f.leader() != old; f.settle() {
-		n := f.leader()
-		n.stop()
-		n.start()
-	}
+	f.makeLeader(old)
 	assert.Equal(t, `["1" "1"]`, f.do(c, "MGET n other"))
 }
 

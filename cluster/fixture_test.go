@@ -192,6 +192,19 @@ func (f *fixture) leader() (leader *node) {
 	return leader
 }
 
+// makeLeader transfers the leadership of the first shard to a node.
+func (f *fixture) makeLeader(n *node) {
+	f.t.Helper()
+	f.settle()
+	f.eventually(func() bool {
+		leader := f.leader()
+		if leader != n {
+			leader.Shards()[0].TryToYield(n.addr)
+		}
+		return leader == n
+	}, "leadership is not transferred")
+}
+
 func (f *fixture) follower() *node {
 	leader := f.leader()
 	return slices.DeleteFunc(f.running(), func(n *node) bool { return n == leader })[0]

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"os"
 	"sync"
 	"sync/atomic"
@@ -14,7 +13,7 @@ import (
 
 const rosterGroup = 255
 
-// A group is a Raft group, as one node has to do with it. The node may hold no copy.
+// A group is one node's handle on a Raft group, whether or not the node holds a copy.
 type group struct {
 	node   *Node
 	number int
@@ -24,8 +23,8 @@ type group struct {
 	replica atomic.Pointer[replica]
 }
 
-// A place is the last member that this node has been in a group.
-type place struct {
+// A memberRecord is the last member that this node has been in a group.
+type memberRecord struct {
 	Member  Member
 	Retired bool
 }
@@ -37,28 +36,28 @@ func (g *group) String() string {
 	return fmt.Sprint("shard", g.number)
 }
 
-func (g *group) store() groupStore { return groupStore{g.node.store, g.number} }
+func (g *group) store() groupStore { return groupStore{g.node.store.Log(byte(g.number))} }
 
 func (g *group) snapshotDir() string { return g.node.dir.Path(g.String()) }
 
-func (g *group) loadPlace() (p place, found bool, err error) {
-	found, err = g.store().get(g.store().key(placeRow), &p)
+func (g *group) loadMemberRecord() (p memberRecord, found bool, err error) {
+	found, err = g.node.store.get(g.store().MemberKey(), &p)
 	return p, found, err
 }
 
-// takePlace deletes the node's copy, and makes it a member that has nothing yet.
-// Whatever step a crash comes at, no member is left with part of its memory.
-func (g *group) takePlace(m Member, retired bool) error {
-	old, _, err := g.loadPlace()
+// resetMember deletes the node's copy and, unless retired is set, records it as the new member m.
+// The old member is marked as retired first, so a crash cannot leave it running with part of its state.
+func (g *group) resetMember(m Member, retired bool) error {
+	old, _, err := g.loadMemberRecord()
 	if err != nil {
 		return err
 	}
-	g.store().set(g.store().key(placeRow), place{old.Member, true})
-	g.store().clear()
+	g.node.store.set(g.store().MemberKey(), memberRecord{old.Member, true})
+	g.store().Clear()
 	if err := os.RemoveAll(g.snapshotDir()); err != nil || retired {
 		return err
 	}
-	g.store().set(g.store().key(placeRow), place{Member: m})
+	g.node.store.set(g.store().MemberKey(), memberRecord{Member: m})
 	return nil
 }
 
@@ -67,7 +66,7 @@ func (g *group) bootstrap(founders []Member) error {
 	for _, m := range founders {
 		configuration.Servers = append(configuration.Servers, raft.Server{ID: m.id(), Address: m.address()})
 	}
-	if err := g.takePlace(founders[0], false); err != nil {
+	if err := g.resetMember(founders[0], false); err != nil {
 		return err
 	}
 	return raft.BootstrapCluster(g.raftConfig(founders[0]), g.store(), g.store(), raft.NewInmemSnapshotStore(), nil, configuration)
@@ -77,39 +76,38 @@ func (g *group) bootstrap(founders []Member) error {
 func (g *group) resume() error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	p, found, err := g.loadPlace()
+	p, found, err := g.loadMemberRecord()
 	if err != nil || !found || p.Retired || g.replica.Load() != nil {
 		return err
 	}
 	return g.start(p.Member)
 }
 
-// answerAs is called when a peer addresses a member. One that this node has not
-// been yet is its cue to become that.
-func (g *group) answerAs(m Member) (serve func(net.Conn), err error) {
+// answerAs starts the replica of a member that a peer has addressed. If the member
+// was added after the one that this node last was, the node's old copy is deleted first.
+func (g *group) answerAs(m Member) error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if r := g.replica.Load(); r != nil && r.self.is(m) {
-		return r.stream.serve, nil
+		return nil
 	}
-	p, found, err := g.loadPlace()
+	p, found, err := g.loadMemberRecord()
 	switch {
 	case err != nil || g.node.ctx.Err() != nil:
-		return nil, errors.Join(err, g.node.ctx.Err())
+		return errors.Join(err, g.node.ctx.Err())
 	case found && (m.Since.compare(p.Member.Since) < 0 || m.is(p.Member) && p.Retired):
-		return nil, errors.New("that member has been removed")
+		return errors.New("that member has been removed")
 	case !found || !m.is(p.Member):
 		g.stop()
-		err = g.takePlace(m, false)
+		err = g.resetMember(m, false)
 	}
 	if err == nil {
 		err = g.start(m)
 	}
 	if err != nil {
 		g.node.fail(err)
-		return nil, err
 	}
-	return g.replica.Load().stream.serve, nil
+	return err
 }
 
 // retire deletes the copy of a member that has been removed.
@@ -120,7 +118,7 @@ func (g *group) retire(r *replica) {
 		return
 	}
 	g.stop()
-	if err := errors.Join(g.takePlace(r.self, true), g.store().compact(context.Background())); err != nil {
+	if err := errors.Join(g.resetMember(r.self, true), g.store().compact(context.Background())); err != nil {
 		g.node.fail(err)
 	}
 	if g.shard == nil {

@@ -114,11 +114,7 @@ func TestLogsAreCutAndALateNodeGetsASnapshot(t *testing.T) {
 	f.eventually(func() bool { return late.Ready() == nil }, "it does not catch up")
 	assert.Positive(t, late.service.Status().Keys.Keys(), "it is ready only once it has the keys")
 	f.eventually(hasSnapshot(late), "none is sent")
-	for f.settle(); f.leader() != late; f.settle() {
-		n := f.leader()
-		n.stop()
-		n.start()
-	}
+	f.makeLeader(late)
 	assert.Equal(t, fmt.Sprint(calls), f.do(late.dial(), "ZCARD z"))
 
 	late.kill()

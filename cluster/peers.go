@@ -114,31 +114,51 @@ func (n *Node) addresses() []string {
 	return slices.Collect(maps.Keys(addrs))
 }
 
+// poll keeps the peer's report up to date until ctx ends.
 func (p *remote) poll(ctx context.Context, n *Node) {
-	complaint := "" // the last that was logged
+	complaint := "" // the last error that was logged
 	for range ticks(ctx) {
-		report, err := reportCall.do(ctx, n.wire, p.addr, silentAfter, struct{}{})
-		switch self := n.self.Load(); {
-		case err == nil && self.Cluster != "" && report.Cluster != "" && report.Cluster != self.Cluster:
-			err = errors.New("it is in another cluster")
-		case err == nil && self.Cluster != "" && report.ID == self.ID:
-			p.report.Store(nil) // this node, by another name
-			continue
+		err := p.follow(ctx, n)
+		if p.report.Swap(nil) != nil {
+			complaint = ""
+			n.news.Store(true)
 		}
+		misconfigured := errors.Is(err, peer.ErrWrongSecret) || errors.Is(err, peer.ErrVersion)
+		if err != nil && ctx.Err() == nil && (complaint == "" || misconfigured && complaint != err.Error()) {
+			complaint = err.Error()
+			n.config.Logger.Warn("cannot reach a peer", "peer", p.addr, "error", err)
+		}
+	}
+}
+
+// follow takes each new report until a poll fails. It returns nil if the peer is this node, by another name.
+func (p *remote) follow(ctx context.Context, n *Node) error {
+	var latest polled
+	for {
+		reply, err := pollCall.do(ctx, n.wire, p.addr, silentAfter, latest.Version)
 		if err != nil {
-			p.report.Store(nil)
-			misconfigured := errors.Is(err, peer.ErrWrongSecret) || errors.Is(err, peer.ErrVersion)
-			if ctx.Err() == nil && (complaint == "" || misconfigured && complaint != err.Error()) {
-				complaint = err.Error()
-				n.config.Logger.Warn("cannot reach a peer", "peer", p.addr, "error", err)
-			}
-			continue
+			return err
+		}
+		if reply.Report != nil {
+			latest = reply
+		}
+		report := latest.Report
+		switch self := n.self.Load(); {
+		case report == nil:
+			return errors.New("it gave no report")
+		case self.Cluster != "" && report.Cluster != "" && report.Cluster != self.Cluster:
+			return errors.New("it is in another cluster")
+		case self.Cluster != "" && report.ID == self.ID:
+			return nil
 		}
 		n.introduce(ctx, p.addr, report)
 		p.announce.Store(&report.Announce)
-		if p.report.Swap(report) == nil {
-			complaint = ""
+		last := p.report.Swap(report)
+		if last == nil {
 			n.config.Logger.Info("reached a peer", "peer", p.addr)
+		}
+		if last != report {
+			n.news.Store(true)
 		}
 	}
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"log/slog"
 	"math"
-	"net"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -14,10 +13,12 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
+
+	"rlserver/cluster/internal/transport"
 )
 
-// electionTimeout is the least silence after which a follower stands. It notices
-// within three times as long, and a leader with no quorum steps down within two.
+// electionTimeout is the least silence after which a follower starts an election. It
+// starts one within three times as long, and a leader with no quorum steps down within about two.
 const electionTimeout = 350 * time.Millisecond
 
 // A replica is a node's running copy of a group.
@@ -26,13 +27,15 @@ type replica struct {
 	self      Member
 	raft      *raft.Raft
 	started   chan struct{} // closed once raft is set
-	stream    *stream
+	endpoint  *transport.Endpoint
+	ticked    chan struct{} // signalled by the node's loop; see Node.run
 	logs      raft.LogStore
 	snapshots raft.SnapshotStore
 	machine   *machine // nil for the roster
 
 	// published is what a leader says of its group. Its members are committed.
 	published   atomic.Pointer[GroupReport]
+	lastMembers atomic.Pointer[parsedConfiguration]
 	lastLeader  atomic.Pointer[parsedMember]
 	changing    sync.Mutex // held to change the members
 	lately      []uint64   // what it had loaded at its last few ticks as leader; guarded by changing
@@ -49,7 +52,8 @@ func (g *group) raftConfig(self Member) *raft.Config {
 	config := raft.DefaultConfig()
 	config.LocalID, config.Logger, config.NoLegacyTelemetry = self.id(), g.raftLogger(), true
 	config.HeartbeatTimeout, config.ElectionTimeout, config.LeaderLeaseTimeout = electionTimeout, electionTimeout, electionTimeout
-	config.CommitTimeout, config.ShutdownOnRemove = tick, false
+	// Heartbeats carry the commit index, so this timer only retries replication that has failed.
+	config.CommitTimeout, config.ShutdownOnRemove = time.Second, false
 	// An entry is the work of a whole batch, and snapshots are taken when a renewal ends.
 	config.MaxAppendEntries, config.TrailingLogs = 32, 512
 	config.SnapshotThreshold, config.SnapshotInterval = math.MaxUint64, 24*time.Hour
@@ -69,10 +73,9 @@ func (g *group) raftLogger() hclog.Logger {
 
 // start and stop are called with g.mu held.
 func (g *group) start(self Member) (err error) {
-	const cachedEntries = 16
-	r := &replica{group: g, self: self, started: make(chan struct{}), handOver: make(chan Member)}
+	r := &replica{group: g, self: self, started: make(chan struct{}), ticked: make(chan struct{}, 1), handOver: make(chan Member)}
 	r.ctx, r.cancel = context.WithCancel(g.node.ctx)
-	r.logs, _ = raft.NewLogCache(cachedEntries, g.store()) // fails only for a size of zero
+	r.logs = replicaLog{g.store().Log, r.soleVoter}
 	if r.snapshots, err = g.openSnapshots(); err != nil {
 		return err
 	}
@@ -81,22 +84,16 @@ func (g *group) start(self Member) (err error) {
 		r.machine = newMachine(r)
 		fsm = r.machine
 	}
-	r.stream = &stream{replica: r, incoming: make(chan net.Conn)}
-	r.stream.ctx, r.stream.cancel = context.WithCancel(g.node.ctx)
-	carrier := transport{raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
-		Stream: r.stream, MaxPool: Copies, Timeout: callTimeout, Logger: g.raftLogger(),
-		// There is only one entry under way, and Raft's pipeline can deadlock when a follower refuses one.
-		MaxRPCsInFlight: 1,
-	}), r.stream}
+	r.endpoint = g.node.transport.Open(byte(g.number), self.id(), transportReplica{r})
 	if err = r.checkSnapshot(); err == nil {
-		r.raft, err = raft.NewRaft(g.raftConfig(self), fsm, r.logs, g.store(), r.snapshots, carrier)
+		r.raft, err = raft.NewRaft(g.raftConfig(self), fsm, r.logs, g.store(), replicaSnapshots{r.snapshots, g.store().Log}, r.endpoint)
 	}
 	if err != nil {
-		return errors.Join(fmt.Errorf("%s is damaged: %w. Empty the directory, and the node will copy all it needs from its peers", g.node.config.Dir, err), carrier.Close())
+		return errors.Join(fmt.Errorf("%s is damaged: %w. Empty the directory, and the node will copy all it needs from its peers", g.node.config.Dir, err), r.endpoint.Close())
 	}
 	close(r.started)
 	g.replica.Store(r)
-	r.running.Go(r.tend)
+	r.running.Go(r.run)
 	if g.shard != nil {
 		r.running.Go(r.leadWhenElected)
 		r.running.Go(r.snapshotWhenRenewed)
@@ -109,9 +106,9 @@ func (g *group) stop() {
 	if r == nil {
 		return
 	}
-	// Raft goes last: what waits for it may never be answered once it has stopped.
+	// Stop Raft last: a goroutine that waits for one of its futures could wait forever after that.
 	r.cancel()
-	r.stream.cancel()
+	_ = r.endpoint.Close() // always nil
 	r.running.Wait()
 	_ = r.raft.Shutdown().Error() // always nil
 	if g.shard != nil {
@@ -130,12 +127,35 @@ func (r *replica) barrier() error {
 	return err
 }
 
-// members returns the latest configuration, which may not be committed.
-func (r *replica) members() []Member { return membersOf(r.raft.GetConfiguration().Configuration()) }
-
-func (r *replica) replicatesTo(m Member, term uint64) bool {
+// servers returns the latest configuration, which may not be committed. Raft never changes the slice.
+func (r *replica) servers() []raft.Server {
 	<-r.started
-	return r.leadsIn(term) && slices.ContainsFunc(r.members(), m.is)
+	return r.raft.GetConfiguration().Configuration().Servers
+}
+
+func (r *replica) soleVoter() bool {
+	voters := 0
+	for _, server := range r.servers() {
+		if server.Suffrage == raft.Voter {
+			voters++
+		}
+	}
+	return voters == 1
+}
+
+type parsedConfiguration struct {
+	servers []raft.Server
+	members []Member
+}
+
+// members is servers, parsed.
+func (r *replica) members() []Member {
+	servers, last := r.servers(), r.lastMembers.Load()
+	if last == nil || !slices.Equal(last.servers, servers) {
+		last = &parsedConfiguration{servers, membersOf(raft.Configuration{Servers: servers})}
+		r.lastMembers.Store(last)
+	}
+	return slices.Clone(last.members)
 }
 
 type parsedMember struct {
@@ -143,7 +163,7 @@ type parsedMember struct {
 	Member
 }
 
-// member is parseMember for the leader, who is asked for with every batch.
+// member is parseMember with a cache of one, because every batch looks up its shard's leader.
 func (r *replica) member(id raft.ServerID) Member {
 	last := r.lastLeader.Load()
 	if last == nil || last.id != id {
@@ -170,10 +190,15 @@ func (r *replica) loaded() uint64 {
 	return r.machine.applied.Load()
 }
 
-// tend looks after the replica's place in its group.
-func (r *replica) tend() {
+// run logs changes of leader, has a leader reconcile its group, and retires a member that was removed.
+func (r *replica) run() {
 	var leader Member
-	for range ticks(r.ctx) {
+	for {
+		select {
+		case <-r.ticked:
+		case <-r.ctx.Done():
+			return
+		}
 		if now, _ := r.Leader(); now != leader && r.shard != nil {
 			if leader = now; leader.Node == "" {
 				r.node.config.Logger.Warn("a shard has no leader", "shard", r.number)

@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"context"
-	"net"
 	"time"
 
 	"rlserver/cluster/internal/peer"
@@ -34,26 +33,4 @@ func (c call[Request, Reply]) do(ctx context.Context, w wire, addr string, timeo
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	return c.name.Do(ctx, w.Network, addr, request)
-}
-
-// A purpose is what a raw stream is for.
-type purpose string
-
-const (
-	forRaft purpose = "raft"
-)
-
-// A hello opens a raw stream.
-type hello struct {
-	Purpose purpose
-	Group   int
-	// To is the node that the dialler expects. Another node at its address refuses the stream.
-	To Member
-}
-
-const rawStream peer.Stream[hello] = "raw"
-
-// connect opens an authenticated stream to h.To.
-func (w wire) connect(ctx context.Context, h hello) (net.Conn, error) {
-	return rawStream.Dial(ctx, w.Network, h.To.Addr, h)
 }

@@ -1,0 +1,207 @@
+package transport
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/raft"
+)
+
+const (
+	maxQueuedRPCs = 16
+	// A request with more than largeBytes of entries goes on the connection for large ones.
+	largeBytes = 256 << 10
+	// slowestRate, in bytes a second, sets the extra time that large requests and snapshots get.
+	slowestRate = 256 << 10
+)
+
+// A Replica is the Raft and the log behind an Endpoint.
+type Replica interface {
+	// SyncThrough returns once the log is durable through an index.
+	SyncThrough(index uint64)
+	// CommitIndex and ReplicatesTo must not wait for Raft's main loop.
+	CommitIndex() uint64
+	// ReplicatesTo reports whether the replica leads in a term, with a member as a follower.
+	ReplicatesTo(member raft.ServerID, term uint64) bool
+	// TransferStuck reports whether a leadership transfer has timed out, and still blocks new entries.
+	TransferStuck() bool
+}
+
+// An Endpoint is the raft.Transport of one member of one group.
+type Endpoint struct {
+	transport *Transport
+	group     byte
+	self      raft.ServerID
+	replica   Replica
+	rpcs      chan raft.RPC
+	ctx       context.Context
+	cancel    context.CancelFunc
+
+	mu      sync.Mutex
+	targets map[raft.ServerID]*target
+}
+
+var _ interface {
+	raft.Transport
+	raft.WithPreVote
+	raft.WithClose
+} = (*Endpoint)(nil)
+
+// A target is another member, as an Endpoint sends to it.
+type target struct {
+	endpoint *Endpoint
+	remote   *remote
+	id       raft.ServerID
+	route    route
+	refused  lastHeard // when its node last said that it has no such member
+
+	// Guarded by remote.mu.
+	term, match uint64 // it has acknowledged the log of this term's leader through match
+	nextBeat    chan struct{}
+}
+
+// Open returns the endpoint of a member, which replaces any other of its group.
+func (t *Transport) Open(group byte, self raft.ServerID, replica Replica) *Endpoint {
+	e := &Endpoint{
+		transport: t, group: group, self: self, replica: replica,
+		rpcs: make(chan raft.RPC, maxQueuedRPCs), targets: make(map[raft.ServerID]*target),
+	}
+	e.ctx, e.cancel = context.WithCancel(t.ctx)
+	t.endpoints[group].Store(e)
+	return e
+}
+
+// Close ends the endpoint's calls in both directions. Other groups are not affected.
+func (e *Endpoint) Close() error {
+	e.cancel()
+	e.transport.endpoints[e.group].CompareAndSwap(e, nil)
+	return nil
+}
+
+func (e *Endpoint) target(id raft.ServerID) *target {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	to := e.targets[id]
+	if to == nil {
+		t := e.transport
+		to = &target{endpoint: e, remote: t.remote(t.config.Locate(id)), id: id, route: route{e.group, []byte(e.self), []byte(id)}}
+		e.targets[id] = to
+	}
+	return to
+}
+
+func (to *target) call(request message) (message, error) {
+	ctx, r := to.endpoint.ctx, to.remote
+	if ctx.Err() != nil {
+		return message{}, raft.ErrTransportShutdown
+	}
+	via, bytes := &r.small, 0
+	for _, entry := range request.entries {
+		bytes += len(entry.Data)
+	}
+	if bytes > largeBytes {
+		release, err := acquire(ctx, r.largeRequests)
+		if err != nil {
+			return message{}, err
+		}
+		defer release()
+		via = &r.large
+	}
+	conn, err := via.connect(ctx)
+	if err != nil {
+		return message{}, err
+	}
+	request.route = &to.route
+	return conn.call(ctx, request, r.transport.timeoutFor(int64(bytes)))
+}
+
+func (t *Transport) timeoutFor(bytes int64) time.Duration {
+	return t.config.Timeout + time.Duration(bytes/slowestRate)*time.Second
+}
+
+// AppendEntries implements raft.Transport.
+func (e *Endpoint) AppendEntries(id raft.ServerID, _ raft.ServerAddress, args *raft.AppendEntriesRequest, response *raft.AppendEntriesResponse) error {
+	to := e.target(id)
+	if args.PrevLogEntry == 0 && len(args.Entries) == 0 {
+		*response = raft.AppendEntriesResponse{Term: args.Term, Success: true}
+		return to.heartbeat(args.Term)
+	}
+	request := message{kind: kindAppend, term: args.Term, index: args.PrevLogEntry, logTerm: args.PrevLogTerm, entries: args.Entries}
+	// Raft's follower would commit as far as its own log goes, which past this request may be another leader's.
+	request.commit = min(args.LeaderCommitIndex, request.lastIndex())
+	reply, err := to.callUntilDelivered(request)
+	if err != nil {
+		return err
+	}
+	if reply.succeeded() {
+		e.replica.SyncThrough(request.lastIndex()) // invariant 2
+		to.remote.mu.Lock()
+		to.enrol(args.Term, request.lastIndex())
+		to.remote.mu.Unlock()
+	}
+	*response = raft.AppendEntriesResponse{Term: reply.term, LastLog: reply.index, Success: reply.succeeded(), NoRetryBackoff: reply.flags&flagNoBackoff != 0}
+	return nil
+}
+
+// callUntilDelivered tries every tick. Raft itself would back off for up to ten seconds,
+// and a node that had come back would be of no use for as long. It gives up while a
+// leadership transfer is stuck, because the transfer may be waiting for it to return.
+func (to *target) callUntilDelivered(request message) (message, error) {
+	e := to.endpoint
+	for {
+		reply, err := to.call(request)
+		if err == nil || !e.replica.ReplicatesTo(to.id, request.term) || e.replica.TransferStuck() {
+			return reply, err
+		}
+		select {
+		case <-time.After(e.transport.config.Tick):
+		case <-e.ctx.Done():
+			return reply, err
+		}
+	}
+}
+
+// RequestPreVote implements raft.WithPreVote.
+func (e *Endpoint) RequestPreVote(id raft.ServerID, _ raft.ServerAddress, args *raft.RequestPreVoteRequest, response *raft.RequestPreVoteResponse) error {
+	reply, err := e.target(id).call(message{kind: kindPreVote, term: args.Term, index: args.LastLogIndex, logTerm: args.LastLogTerm})
+	*response = raft.RequestPreVoteResponse{Term: reply.term, Granted: reply.succeeded()}
+	return err
+}
+
+// RequestVote implements raft.Transport.
+func (e *Endpoint) RequestVote(id raft.ServerID, _ raft.ServerAddress, args *raft.RequestVoteRequest, response *raft.RequestVoteResponse) error {
+	reply, err := e.target(id).call(message{
+		kind: kindVote, flags: flagIf(args.LeadershipTransfer, flagTransfer), term: args.Term, index: args.LastLogIndex, logTerm: args.LastLogTerm,
+	})
+	*response = raft.RequestVoteResponse{Term: reply.term, Granted: reply.succeeded()}
+	return err
+}
+
+// TimeoutNow implements raft.Transport.
+func (e *Endpoint) TimeoutNow(id raft.ServerID, _ raft.ServerAddress, _ *raft.TimeoutNowRequest, _ *raft.TimeoutNowResponse) error {
+	_, err := e.target(id).call(message{kind: kindTimeoutNow})
+	return err
+}
+
+// AppendEntriesPipeline is not supported: a leader has one entry in flight, and
+// Raft's pipeline can deadlock when a follower refuses one.
+func (*Endpoint) AppendEntriesPipeline(raft.ServerID, raft.ServerAddress) (raft.AppendPipeline, error) {
+	return nil, raft.ErrPipelineReplicationNotSupported
+}
+
+// SetHeartbeatHandler leaves heartbeats to Raft's main loop. Handled beside it, one
+// from a new leader changes the term while the old leader may still be appending.
+func (*Endpoint) SetHeartbeatHandler(func(raft.RPC)) {}
+
+// Consumer implements raft.Transport.
+func (e *Endpoint) Consumer() <-chan raft.RPC { return e.rpcs }
+
+// LocalAddr implements raft.Transport.
+func (e *Endpoint) LocalAddr() raft.ServerAddress { return raft.ServerAddress(e.self) }
+
+// EncodePeer implements raft.Transport.
+func (*Endpoint) EncodePeer(_ raft.ServerID, addr raft.ServerAddress) []byte { return []byte(addr) }
+
+// DecodePeer implements raft.Transport.
+func (*Endpoint) DecodePeer(addr []byte) raft.ServerAddress { return raft.ServerAddress(addr) }
