@@ -58,8 +58,12 @@ func TestAClusterRepliesAsASingleServerDoes(t *testing.T) {
 		leader.start()
 	}
 
+	// The follower misses the last commands, and gets SAVE as it comes back.
 	f.settle()
 	saver := f.follower()
+	f.isolate(saver)
+	play(f.leader().dial(), "2")
+	f.rejoin(saver)
 	require.Equal(t, "+OK", saver.dial().Do("SAVE"))
 	restored := engine.New(engine.Options{Clock: clock})
 	disk, err := persist.Open(t.Context(), restored, persist.Options{Dir: filepath.Join(saver.dir, "backup"), Logger: slog.New(slog.DiscardHandler)})

@@ -1,6 +1,10 @@
 package cluster
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/hashicorp/raft"
+)
 
 // TryToYield tries to give a shard's lead to the node at addr, however lately that has failed.
 func (s *Shard) TryToYield(addr string) {
@@ -8,3 +12,36 @@ func (s *Shard) TryToYield(addr string) {
 	members := r.members()
 	r.transfer(members[slices.IndexFunc(members, func(m Member) bool { return m.Addr == addr })])
 }
+
+// LogStats describes the entries in a shard's log on one node.
+type LogStats struct {
+	First, Last    uint64
+	Bytes, Largest int
+}
+
+func (s *Shard) LogStats() (stats LogStats) {
+	r := s.replica.Load()
+	if r == nil {
+		return stats
+	}
+	stats.First, _ = r.logs.FirstIndex()
+	stats.Last = r.raft.LastIndex()
+	for index := stats.First; index <= stats.Last; index++ {
+		var log raft.Log
+		if r.logs.GetLog(index, &log) == nil {
+			stats.Bytes, stats.Largest = stats.Bytes+len(log.Data), max(stats.Largest, len(log.Data))
+		}
+	}
+	return stats
+}
+
+// HasVote reports whether this node's copy knows itself to be a voter.
+func (s *Shard) HasVote() bool {
+	r := s.replica.Load()
+	return r != nil && slices.ContainsFunc(votersOf(r.members()), r.self.is)
+}
+
+// InRoster reports whether the node has its own copy of the membership, with itself in it.
+func (n *Node) InRoster() bool { return hasNode(n.report().Roster, n.self.Load().ID) }
+
+func (n *Node) ClusterID() string { return n.self.Load().Cluster }

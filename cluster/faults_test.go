@@ -3,6 +3,7 @@ package cluster_test
 import (
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"testing"
 	"time"
 
@@ -11,6 +12,7 @@ import (
 
 	"rlserver/cluster"
 	"rlserver/internal/history"
+	"rlserver/internal/resptest"
 )
 
 func TestHistoriesUnderFaultsAreThoseOfOneCounter(t *testing.T) {
@@ -27,6 +29,12 @@ func TestHistoriesUnderFaultsAreThoseOfOneCounter(t *testing.T) {
 			faults := []func(){
 				func() { cutOff(f.leader()) },
 				func() { cutOff(f.follower()) },
+				func() {
+					n := f.replaceUntilItVotes()
+					n.wipe()
+					n.start()
+					f.eventually(func() bool { return n.Shards() != nil && n.Shards()[0].HasVote() }, "the shard is wedged")
+				},
 				func() {
 					n := f.leader()
 					n.kill()
@@ -48,16 +56,26 @@ func TestHistoriesUnderFaultsAreThoseOfOneCounter(t *testing.T) {
 			for _, i := range rng.Perm(len(faults)) {
 				f.settle()
 				h.AwaitDecision(t)
-				for _, n := range f.nodes {
-					n.clock.Advance(11 * time.Second) // so logs are renewed and cut
-				}
-				time.Sleep(300 * time.Millisecond)
+				f.awaitTruncation(h)
 				faults[i]()
 			}
 			f.settle()
 			h.Check(t)
 		})
 	}
+}
+
+// awaitTruncation moves the clocks on until every node has truncated the log of the first shard.
+func (f *fixture) awaitTruncation(h *history.History) {
+	f.t.Helper()
+	written := f.leader().Shards()[0].LogStats().Last
+	f.eventually(func() bool {
+		h.AwaitDecision(f.t)
+		for _, n := range f.nodes {
+			n.clock.Advance(time.Second)
+		}
+		return !slices.ContainsFunc(f.nodes, func(n *node) bool { return n.Shards()[0].LogStats().First < written })
+	}, "a log is not truncated")
 }
 
 func TestACutOffLeaderConfirmsNothingAndForgetsWhatItDid(t *testing.T) {
@@ -135,4 +153,36 @@ func TestAnEmptiedNodeNeitherFoundsNorWipes(t *testing.T) {
 	assert.Len(t, emptied.View().Nodes, cluster.Copies)
 	others[0].kill()
 	assert.Equal(t, `"kept"`, f.do(emptied.dial(), "GET k"), "it is a full member again")
+}
+
+// replaceUntilItVotes empties a follower's disk, and returns the node as soon as it is a voter again.
+func (f *fixture) replaceUntilItVotes() *node {
+	n := f.follower()
+	n.wipe()
+	n.start()
+	require.Eventually(f.t, func() bool {
+		shards := n.Shards()
+		return shards != nil && shards[0].HasVote()
+	}, resptest.Patience, time.Millisecond, "it gets no vote")
+	return n
+}
+
+func TestEmptiedNodesThatListOnlyEachOtherFoundNoSecondCluster(t *testing.T) {
+	f := newFixture(t, 1)
+	f.settle()
+	founders, later := slices.Clone(f.nodes), f.newNode()
+	later.start()
+	admin, ctx := f.admin()
+	require.NoError(t, admin.AwaitNode(ctx, later.addr))
+	f.eventually(func() bool { return len(later.View().Nodes) == len(f.nodes) && later.InRoster() }, "it does not join")
+	for _, n := range founders {
+		n.wipe()
+	}
+	for _, n := range founders {
+		n.start()
+	}
+	for _, n := range founders {
+		f.eventually(func() bool { return n.Shards() != nil }, "it finds no cluster")
+		assert.Equal(t, later.ClusterID(), n.ClusterID())
+	}
 }

@@ -140,10 +140,14 @@ func (l layout) spare(members []Member) (best *Member) {
 }
 
 // transferTarget returns the voter that is best placed to take over from self, or nil:
-// one that is not stalled, and then the one that leads the fewest shards.
+// one that is not stalled, and then the one that leads the fewest shards. If self is
+// stalled, a prompt one comes first.
 func (l layout) transferTarget(group int, members []Member, self Member) (best *Member) {
 	cost := func(m Member) int {
-		if l.pace(m) == Stalled {
+		switch {
+		case l.pace(m) == Stalled:
+			return 2*MaxShards + l.leads(m)
+		case l.pace(m) == Middling && l.pace(self) == Stalled:
 			return MaxShards + l.leads(m)
 		}
 		return l.leads(m)

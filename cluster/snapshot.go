@@ -109,7 +109,7 @@ func (r *replica) readEntries(first, last uint64, use func(entry) error) error {
 	}
 	var log raft.Log
 	for index := max(first, next); index <= last; index++ {
-		if err := r.store().GetLog(index, &log); err != nil {
+		if err := r.logs.GetLog(index, &log); err != nil {
 			return fmt.Errorf("entry %d: %w", index, err)
 		}
 		if e, ok := decodeEntry(&log); ok {

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"math/rand/v2"
 	"os"
+	"os/exec"
 	"slices"
 	"strings"
 	"syscall"
@@ -14,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"rlserver/internal/history"
+	"rlserver/internal/resptest"
 )
 
 // A schedule does harm to a cluster while its clients' history is recorded.
@@ -71,6 +73,24 @@ var faults = map[string]func(s schedule, shard int, leader *node){
 		leader.start()
 		s.manage("add", leader.peerAddr)
 	},
+	"empty a follower's directory, and again as it gets its vote": func(s schedule, shard int, leader *node) {
+		follower := s.others(leader)[0]
+		for range 2 {
+			follower.kill()
+			follower.wipe()
+			follower.start()
+			s.awaitVote(shard, follower)
+		}
+		s.manage("add", follower.peerAddr)
+	},
+}
+
+// awaitVote returns as soon as a node sees every node as a voter of a shard that is up.
+func (s schedule) awaitVote(shard int, n *node) {
+	s.await("it is made a voter", func() bool {
+		shards := n.call("CLUSTER", "SHARDS").Items
+		return len(shards) > shard && strings.Count(shards[shard].String(), `"online"`) == len(s.nodes)
+	})
 }
 
 func (s schedule) goOnWithout(shard int, leader *node) {
@@ -130,4 +150,42 @@ func TestANodeWhoseDiskIsFullExitsAndTheOthersCarryOn(t *testing.T) {
 	for _, tag := range slotTags {
 		c.await("the others decide", func() bool { return client.Do("SET "+tag+" x") == "+OK" })
 	}
+}
+
+func TestANodeStartsOnAFullDisk(t *testing.T) {
+	c := startCluster(t, 1)
+	full := c.nodes[0]
+	full.stop()
+
+	// The small disk outlives the node, in the mount namespace of another process.
+	holder := resptest.Start(t, exec.CommandContext(t.Context(), "unshare", "--map-root-user", "--mount",
+		"sh", "-c", `mount -t tmpfs -o size=128m tmpfs "$0" && echo mounted >&2 && exec sleep infinity`, full.dir))
+	c.await("the disk is mounted", func() bool { return strings.Contains(holder.Log(), "mounted") })
+	pid := fmt.Sprint(holder.Cmd.Process.Pid)
+	full.enter = []string{"nsenter", "--target", pid, "--user", "--mount", "--preserve-credentials"}
+	full.start()
+	c.manage("add", full.peerAddr)
+	c.settle()
+	require.Equal(t, "OK", full.call("SET", "k", strings.Repeat("x", 1<<20)).Text)
+
+	full.kill()
+	require.ErrorIs(t, os.WriteFile("/proc/"+pid+"/root"+full.dir+"/filler", make([]byte, 128<<20), 0o600), syscall.ENOSPC)
+	full.start()
+	c.settle()
+	require.Equal(t, "OK", full.call("SAVE").Text)
+}
+
+func TestALeaderThatIsMostlyStoppedHandsOver(t *testing.T) {
+	c := startCluster(t, 1)
+	leader := c.leader(0)
+	observer := c.others(leader)[0]
+	c.await("another node leads", func() bool {
+		for range 5 {
+			leader.signal(syscall.SIGSTOP)
+			time.Sleep(90 * time.Millisecond)
+			leader.signal(syscall.SIGCONT)
+			time.Sleep(10 * time.Millisecond)
+		}
+		return !slices.Contains(observer.leaders(), leader.peerAddr)
+	})
 }
