@@ -4,8 +4,6 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"regexp"
-	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -73,7 +71,6 @@ func TestAReallyFullDisk(t *testing.T) {
 }
 
 func TestTheProcessStaysNearTheCapInAFlood(t *testing.T) {
-	const capMiB = 128
 	long := strings.Repeat("x", 3000)
 	for name, c := range map[string]struct {
 		keys    int
@@ -85,7 +82,7 @@ func TestTheProcessStaysNearTheCapInAFlood(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			port := resptest.FreePort(t)
-			p := resptest.Start(t, exec.CommandContext(t.Context(), rlserver, "--port", port, "--dir", t.TempDir(), "--maxmemory", fmt.Sprint(capMiB, "mb")))
+			p := resptest.Start(t, exec.CommandContext(t.Context(), rlserver, "--port", port, "--dir", t.TempDir(), withCap))
 			client := p.Dial("tcp", "127.0.0.1:"+port)
 			client.Do("RL.FIXED spent 1 1h")
 			replies := pipeline(client, c.keys, func(i int) []string { return c.command(fmt.Sprint("key:", i)) })
@@ -93,12 +90,7 @@ func TestTheProcessStaysNearTheCapInAFlood(t *testing.T) {
 			assert.Equal(t, fmt.Sprint(1+c.keys-replies["-OOM"]), client.Do("DBSIZE"))
 			assert.Regexp(t, `^\[0 `, client.Do("RL.FIXED spent 1 1h"))
 
-			status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.Process.Pid))
-			require.NoError(t, err)
-			peakKiB, err := strconv.Atoi(string(regexp.MustCompile(`VmHWM:\s*(\d+)`).FindSubmatch(status)[1]))
-			require.NoError(t, err)
-			t.Log("peak MiB:", peakKiB>>10)
-			assert.Less(t, peakKiB>>10, capMiB*4/3)
+			assert.Less(t, peakMiB(t, p), capMiB*4/3)
 		})
 	}
 }

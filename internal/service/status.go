@@ -66,12 +66,12 @@ func (s *Service) status(txs []*engine.Tx) Status {
 	status := Status{
 		Version: s.config.Version, Uptime: time.Since(s.started),
 		MaxMemory: memory.Limit(), OutOfMemory: memory.Refused(),
-		Clients: int(s.clients.open.Load()), MaxClients: s.config.MaxClients,
-		Accepted: s.clients.accepted.Load(), Rejected: s.clients.rejected.Load(), Latency: s.latencies.load(),
+		MaxClients: s.config.MaxClients, Latency: s.latencies.load(),
 		ClockDoubt:  s.engine.ClockDoubt(),
 		ClientBytes: s.Memory.Used(), WaitingForMemory: s.Memory.Waiting(),
 		Stats: s.Commands.Stats(), NotReady: s.Ready(), Rules: s.rules(),
 	}
+	s.clients.addTo(&status)
 	for _, tx := range txs {
 		tx.AddStats(&status.Keys)
 		if doubt := tx.Engine().ClockDoubt(); doubt.Abs() > status.ClockDoubt.Abs() {
