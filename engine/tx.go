@@ -74,6 +74,10 @@ func (e *Engine) NewTx() *Tx { return &Tx{engine: e, journal: journal{objects: n
 // Engine returns the engine whose keys tx uses.
 func (tx *Tx) Engine() *Engine { return tx.engine }
 
+// ForgetKeys drops the Tx's references to the names of keys that it has used, so
+// that a large buffer which held one can be freed.
+func (tx *Tx) ForgetKeys() { tx.slot = slot{} }
+
 // Select switches to a database, from 0 to Databases-1, or Private.
 func (tx *Tx) Select(db int) { tx.db = db }
 

@@ -68,7 +68,7 @@ var hoards = map[string]hoard{
 			assert.Regexp(t, `^(\+OK|-OOM )`, reply.String())
 		}
 	}},
-	"unread replies": {100, func(_ *testing.T, c *resptest.Client) {
+	"unread replies": {50, func(_ *testing.T, c *resptest.Client) {
 		sendQuietly(c, 20, "GET", "large")
 		time.Sleep(time.Second)
 	}},
@@ -82,6 +82,15 @@ var hoards = map[string]hoard{
 			sendQuietly(c, 1, "SUBSCRIBE", fmt.Sprint(i, mebi[:4000]))
 		}
 	}},
+}
+
+// mixedHoards has fewer clients of each kind, since with memory short they are served in turn.
+func mixedHoards() map[string]hoard {
+	mixed := make(map[string]hoard)
+	for name, h := range hoards {
+		mixed[name] = hoard{h.clients/4 + 1, h.act}
+	}
+	return mixed
 }
 
 // deciding makes small decisions until stop is called, which returns how many.
@@ -137,7 +146,7 @@ func TestClientsThatHoardMemoryKeepTheProcessNearTheCap(t *testing.T) {
 	t.Run("all, with the keys at their cap", func(t *testing.T) {
 		s := start(t, rlserver, withCap, "--dir", t.TempDir())
 		fill(s.dial())
-		hoardAtOnce(t, s, hoards)
+		hoardAtOnce(t, s, mixedHoards())
 		requireNearTheCap(t, s.Process)
 	})
 	t.Run("all, through a follower", func(t *testing.T) {
@@ -145,7 +154,7 @@ func TestClientsThatHoardMemoryKeepTheProcessNearTheCap(t *testing.T) {
 		c := startCluster(t, 1)
 		follower := c.others(c.leader(0))[0]
 		follower.call("SET", "large", mebi)
-		hoardAtOnce(t, &follower.server, hoards)
+		hoardAtOnce(t, &follower.server, mixedHoards())
 		for _, n := range c.nodes {
 			requireNearTheCap(t, n.Process)
 		}

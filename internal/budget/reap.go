@@ -6,9 +6,12 @@ import (
 )
 
 const (
-	reapEvery = 250 * time.Millisecond
+	reapEvery = 100 * time.Millisecond
 	// patience is how long a client may hold much and give nothing back, while others need memory.
 	patience = 2 * time.Second
+	// With more than crowd clients waiting it is less, or the last would wait for minutes.
+	crowd           = 16
+	crowdedPatience = patience / 4
 )
 
 // watch starts, or restarts, the time for which an account may hoard. It is called with p.mu held.
@@ -33,14 +36,21 @@ func (p *Pool) reap() {
 	defer p.mu.Unlock()
 	p.grant() // the limit may have risen, or an overdraft have ended unnoticed
 	missing := p.used.Load() - p.limit()
-	if p.short.Swap(false) || len(p.queue) > 0 {
+	for _, w := range p.queue {
+		missing += w.bytes
+	}
+	if p.short.Swap(false) {
 		missing = max(missing, 1)
+	}
+	allowed := patience
+	if len(p.queue) > crowd {
+		allowed = crowdedPatience
 	}
 	var stalled []*Account
 	for a, since := range p.hoarders {
 		if a.Closed() {
 			missing -= a.held.Load() // that is about to come back
-		} else if a.drop != nil && time.Since(since) >= patience && !p.isWaiting(a) {
+		} else if a.drop != nil && time.Since(since) >= allowed && !p.isWaiting(a) {
 			stalled = append(stalled, a)
 		}
 	}

@@ -141,7 +141,10 @@ func (s *Session) Run(now engine.Instant) (err error) {
 
 // Forget drops the session's references to the words of earlier commands, so that
 // a large buffer which held them can be freed.
-func (s *Session) Forget() { s.calls, s.ctx.parser.keys, s.ctx.keys = nil, nil, nil }
+func (s *Session) Forget() {
+	s.calls, s.ctx.parser.keys, s.ctx.keys = nil, nil, nil
+	s.ctx.tx.ForgetKeys()
+}
 
 // Fail adds an error that is no reply to a command.
 func (s *Session) Fail(err error) { s.ctx.fail(err) }

@@ -118,6 +118,8 @@ func (s *Session) watch(call *call) {
 // endTransaction forgets what is queued and watched.
 func (s *Session) endTransaction() {
 	s.multi.empty()
+	s.ctx.keys = nil
+	s.ctx.tx.ForgetKeys()
 	s.multi.open, s.multi.aborted = false, false
 	s.unwatch()
 }
