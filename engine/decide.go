@@ -35,11 +35,11 @@ func (tx *Tx) decide(k Key, r *limit.Request, d *limit.Decision) error {
 	if err != nil {
 		return err
 	}
-	// A refusal stays one at the cap. The few bytes of its lockout are not held
-	// against a key that is there, and a key that is not does without.
+	// At the memory cap, a refusal must not become OOM. So the few bytes of its
+	// lockout do not count as growth, and a key that is absent gets no lockout.
 	switch {
 	case !changed:
-	case d.Allowed:
+	case (d.Allowed || r.Force) && !r.Peek:
 		tx.storeLimits(s, limits)
 	case s.Exists() || tx.engine.memory.takesNewKeys():
 		grown := tx.grown
@@ -69,11 +69,15 @@ func (tx *Tx) Release(k Key, holder string) (released bool, err error) {
 	return released, err
 }
 
-// Settle applies a valid settlement to k, and reports whether its charge still counted.
+// Settle applies a valid settlement to k, and reports whether its charge still
+// counted or something was charged.
 func (tx *Tx) Settle(k Key, t limit.Settlement) (settled bool, err error) {
-	err = tx.withLimits(k, func(limits *limit.Set) (_ bool, err error) {
-		settled, err = limits.Settle(t, tx.now)
-		return settled, err
+	err = tx.withLimits(k, func(limits *limit.Set) (known bool, err error) {
+		known, settled, err = limits.Settle(t, tx.now)
+		if known && !tx.engine.keepsSettledTokens() {
+			limits.Forget(t.Token)
+		}
+		return known, err
 	})
 	return settled, err
 }
@@ -136,13 +140,16 @@ func (tx *Tx) loadLimits(s *slot) *limit.Set {
 		limits.UndoWith(tx.journal.undo(), tx.now)
 		return limits
 	}
-	tx.limits.Decode(s.Value(), s.Deadline())
+	tx.limits.Decode(s.Value(), s.Deadline(), tx.now)
 	return &tx.limits
 }
 
 func (tx *Tx) storeLimits(s *slot, limits *limit.Set) {
 	var v value
 	end := limits.End()
+	if limits.HasTokens() {
+		s.shard.tokenSweeps.note(limits.TakeDueTimes())
+	}
 	switch {
 	case limits.Short():
 		tx.encoded = limits.Encode(tx.encoded[:0])

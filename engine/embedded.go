@@ -48,7 +48,8 @@ func (e *Engine) DecideAll(parts []Part) (verdict limit.Decision, err error) {
 	return verdict, err
 }
 
-// Settle gives the true cost of a charge, and reports whether it still counted.
+// Settle gives the true cost of a charge, and reports whether it still
+// counted or something was charged.
 func (e *Engine) Settle(key string, t limit.Settlement) (settled bool, err error) {
 	if err = t.Validate(); err == nil {
 		err = e.Use(key, func(tx *Tx, k Key) (err error) {

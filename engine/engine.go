@@ -57,6 +57,8 @@ type Engine struct {
 	reclaimFrom   atomic.Uint32 // the shard at which reclaim goes on
 	noneExpiredAt atomic.Int64  // the millisecond at which it last found nothing
 
+	tokens tokenSweeper
+
 	stopSweeper func()
 }
 
@@ -76,6 +78,7 @@ type shard struct {
 	unposted             int // bytes that Memory has yet to hear of
 	expired              int64
 	refused, wouldRefuse sketch
+	tokenSweeps          tokenSweeps
 }
 
 // New returns an empty Engine. Close it to free its memory, which is not the

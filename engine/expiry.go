@@ -41,6 +41,7 @@ func (e *Engine) startSweeper() (stop func()) {
 			start := time.Now()
 			e.keepTime(ctx)
 			tx.sweep(ctx)
+			tx.sweepAllTokens(ctx)
 			rest.Reset(min(max(restFactor*time.Since(start), minSweepRest), maxSweepRest))
 		}
 	}()

@@ -94,6 +94,7 @@ func (e *Engine) setRole(leading bool) {
 	for i := range e.shards {
 		s := &e.shards[i]
 		s.following, s.trail = !leading, trail{tracked: leading, cut: e.cuts.latest.Load()}
+		s.tokenSweeps.noteUnknown()
 		for _, t := range &s.tables {
 			if t != nil {
 				t.Track(leading)

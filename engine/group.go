@@ -24,36 +24,72 @@ type Part struct {
 
 // DecideAll charges every part or none, and sets verdict to the decision that
 // binds. There must be at least one, and each must be valid. If any is a peek,
-// all are.
+// all are, and if any is forced, all are.
 func (tx *Tx) DecideAll(parts []Part, verdict *limit.Decision) error {
+	var peek, force bool
+	for i := range parts {
+		peek, force = peek || parts[i].Peek, force || parts[i].Force
+	}
+	if peek && force {
+		return limit.ErrForcedPeek
+	}
 	if err := tx.checkParts(parts); err != nil {
 		return err
 	}
-	peek := false
 	for i := range parts {
-		p := &parts[i]
-		asked := p.Peek
-		p.Peek, peek = true, peek || asked
-		err := tx.decide(p.Key, &p.Request, &p.Decision)
-		if p.Peek = asked; err != nil {
+		if err := tx.decidePart(&parts[i], true, force); err != nil {
 			return err
 		}
 	}
-	if tx.bind(parts, verdict); peek {
-		return nil
+	binding := tx.bind(parts, verdict)
+	if !peek {
+		// Where the group is refused, a part that refuses may yet start a lockout.
+		for i := range parts {
+			if p := &parts[i]; verdict.Allowed || force || !p.Decision.Allowed && p.Lockout != 0 {
+				if err := tx.decidePart(p, false, force); err != nil {
+					return err // there can be none that the peek did not meet
+				}
+			}
+		}
+		binding = tx.bind(parts, verdict)
+		tx.tally(binding.Key, binding.Algorithm, verdict)
 	}
+	if verdict.RetryAfterMs > 0 && !force {
+		tx.waitOutTokens(parts, verdict)
+	}
+	return nil
+}
 
-	// Where the group is refused, a part that refuses may yet start a lockout.
-	for i := range parts {
-		if p := &parts[i]; verdict.Allowed || !p.Decision.Allowed && p.Lockout != 0 {
-			if err := tx.decide(p.Key, &p.Request, &p.Decision); err != nil {
-				return err // there can be none that the peek did not meet
+// decidePart decides on one part with the options of the whole group.
+func (tx *Tx) decidePart(p *Part, peek, force bool) error {
+	ownPeek, ownForce := p.Peek, p.Force
+	p.Peek, p.Force = peek, force
+	err := tx.decide(p.Key, &p.Request, &p.Decision)
+	p.Peek, p.Force = ownPeek, ownForce
+	return err
+}
+
+// waitOutTokens lengthens the wait of a refused group until all its parts pass at
+// once. A part that passes now as a repeat may be a new call by the time that the
+// others pass, and then have to wait itself. Each can do so only once.
+func (tx *Tx) waitOutTokens(parts []Part, verdict *limit.Decision) {
+	for again := true; again; {
+		again = false
+		for i := range parts {
+			p := &parts[i]
+			if p.ID == "" || p.Shadow {
+				continue
+			}
+			switch wait := tx.loadLimits(tx.find(p.Key)).WaitFrom(&p.Request, tx.now+verdict.RetryAfterMs); wait {
+			case 0:
+			case limit.Never:
+				verdict.RetryAfterMs = limit.Never
+				return
+			default:
+				verdict.RetryAfterMs, again = verdict.RetryAfterMs+wait, true
 			}
 		}
 	}
-	binding := tx.bind(parts, verdict)
-	tx.tally(binding.Key, binding.Algorithm, verdict)
-	return nil
 }
 
 // bind sets the verdict of a group, and returns the part to which it is due.
@@ -105,35 +141,33 @@ func (tx *Tx) checkParts(parts []Part) error {
 // checkRoom fails if k cannot take all the new limits that parts have for it.
 func (tx *Tx) checkRoom(k Key, parts []Part) error {
 	return tx.withLimits(k, func(limits *limit.Set) (bool, error) {
-		added := 0
+		var buf [MaxParts]*limit.Request
+		requests := buf[:0]
 		for i := range parts {
-			if p := &parts[i]; p.Cost > 0 && p.Key.Equal(k) {
-				room := limits.Room(&p.Limit, tx.now)
-				if room < 0 {
-					continue
-				}
-				if added++; added > room {
-					return false, limit.ErrTooMany
-				}
+			if parts[i].Key.Equal(k) {
+				requests = append(requests, &parts[i].Request)
 			}
 		}
-		return false, nil
+		return false, limits.CheckRoom(tx.now, requests...)
 	})
 }
 
-// DecideUnder is DecideAll for several limits on one key, or for none. The cost,
-// token and peek are those of call.
+// DecideUnder is DecideAll for several limits on one key, or for none. The options
+// that belong to a call are those of call.
+//
+// A limit with a lockout is shut by any lockout on the key, so that editing its
+// window or algorithm frees nobody.
 func (tx *Tx) DecideUnder(k Key, limits []limit.Limit, call *limit.Request, verdict *limit.Decision) error {
 	switch {
 	case len(limits) == 0:
 		return tx.decideUnlimited(k, call, verdict)
 	case len(limits) == 1 && !limits[0].Shadow:
-		call.Limit = limits[0]
+		call.Limit, call.AnyLockout = limits[0], limits[0].Lockout != 0
 		return tx.Decide(k, call, verdict)
 	}
 	tx.parts = tx.parts[:0]
 	for i := range limits {
-		call.Limit = limits[i]
+		call.Limit, call.AnyLockout = limits[i], limits[i].Lockout != 0 && !limits[i].Shadow
 		tx.parts = append(tx.parts, Part{Key: k, Request: *call})
 	}
 	defer clear(tx.parts)

@@ -90,9 +90,10 @@ func TestAKeyPaysOnlyForTheOptionsInUse(t *testing.T) {
 
 		decide(limit.Request{Limit: lim, Cost: 1, ID: "token"})
 		set.Acquire(&limit.Claim{Max: 1, Cost: 1, TTL: time.Second, Holder: "job"}, now, new(limit.Decision))
-		_, err := set.Settle(limit.Settlement{Token: "token"}, now)
+		_, _, err := set.Settle(limit.Settlement{Token: "token"}, now)
 		require.NoError(t, err)
 		set.Release("job", now)
+		set.Forget("token")
 		require.True(t, set.Short(), name)
 		assert.Equal(t, plain, set.Encode(nil), "%s, once its token and lease are gone", name)
 	}

@@ -59,7 +59,10 @@ func (tx *Tx) Rename(from, to Key) (bool, error) {
 	}
 	t, deadline, v := Type(s.Kind()), s.Deadline(), tx.copyValue(s)
 	tx.remove(s)
-	tx.put(tx.find(to), t, deadline, v)
+	if s = tx.find(to); t == RateLimit {
+		s.shard.tokenSweeps.noteUnknown()
+	}
+	tx.put(s, t, deadline, v)
 	return true, nil
 }
 

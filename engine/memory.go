@@ -23,6 +23,8 @@ type Memory struct {
 	// the keys that are there to go on counting.
 	newKeyLimit int64
 	tightAt     int64
+	// Above roomyAt, expired keys and spare tokens are freed ahead of each change.
+	roomyAt int64
 
 	used    atomic.Int64
 	refused atomic.Int64
@@ -34,7 +36,10 @@ func NewMemory(limit int64) *Memory {
 	if limit == 0 {
 		limit = math.MaxInt64
 	}
-	return &Memory{limit: limit, newKeyLimit: limit - limit/16, tightAt: limit - limit/8}
+	const largestValue = 4 << 20
+	m := &Memory{limit: limit, newKeyLimit: limit - limit/16, tightAt: limit - limit/8}
+	m.roomyAt = max(m.tightAt, m.newKeyLimit-largestValue)
+	return m
 }
 
 // Limit returns the cap, or zero.
@@ -50,6 +55,12 @@ func (m *Memory) Refused() int64 { return m.refused.Load() }
 func (m *Memory) OffHeap() int64 { return m.offHeap.Load() }
 
 func (m *Memory) takesNewKeys() bool { return m.used.Load() < m.newKeyLimit }
+
+func (m *Memory) roomy() bool { return m.used.Load() <= m.roomyAt }
+
+// ample is roomy with a margin. Shedding tokens goes on that far, or a server that
+// hovers at roomyAt would search for them after every call.
+func (m *Memory) ample() bool { return m.used.Load() <= m.roomyAt-min(m.limit/64, 256<<10) }
 
 func (m *Memory) tight() bool { return m.used.Load() > m.tightAt }
 
@@ -117,15 +128,17 @@ func (tx *Tx) Overdrawn() bool {
 	return int64(tx.grown.bytes) > m.limit/16 && m.used.Load() > m.limit
 }
 
-// reclaim frees expired keys, without waiting for the sweeper, until there is
-// room for the largest value or none are left. It is called with no lock held.
+// reclaim frees expired keys, and then the tokens that can be spared, until there
+// is room for the largest value or none are left. It is called with no lock held.
 func (tx *Tx) reclaim() {
-	const largestValue = 4 << 20
-	e := tx.engine
-	enough := max(e.memory.tightAt, e.memory.newKeyLimit-largestValue)
-	if e.memory.used.Load() <= enough {
-		return
+	if !tx.engine.memory.roomy() {
+		tx.engine.reclaimExpired()
+		tx.shedTokens()
 	}
+}
+
+// reclaimExpired frees expired keys without waiting for the sweeper.
+func (e *Engine) reclaimExpired() {
 	now := e.Now()
 	if e.noneExpiredAt.Load() == now.milli() {
 		return
@@ -134,13 +147,13 @@ func (tx *Tx) reclaim() {
 		i, db := uint(e.reclaimFrom.Load())%store.Shards, 0
 		// A shard that is busy with a script is not worth the wait.
 		if s := &e.shards[i]; s.mu.TryLock() {
-			for db < allDatabases && e.memory.used.Load() > enough {
+			for db < allDatabases && !e.memory.roomy() {
 				db = e.sweepPage(s, db, now.milli())
 			}
 			s.nanos = max(s.nanos, now.nanos)
 			s.mu.Unlock()
 		}
-		if e.memory.used.Load() <= enough {
+		if e.memory.roomy() {
 			return
 		}
 		e.reclaimFrom.Add(1)

@@ -3,7 +3,6 @@ package engine_test
 import (
 	"fmt"
 	"math/rand/v2"
-	"runtime"
 	"testing"
 	"time"
 
@@ -109,14 +108,8 @@ func TestAChangeThatDoesNotFitLeavesNoTrace(t *testing.T) {
 }
 
 func TestCollectionsThatShrinkGiveTheirMemoryBack(t *testing.T) {
-	heap := func() int {
-		var stats runtime.MemStats
-		runtime.GC()
-		runtime.ReadMemStats(&stats)
-		return int(stats.HeapAlloc)
-	}
 	const members = 20_000
-	f, before := newFixture(t), heap()
+	f, before := newFixture(t), heapBytes()
 	for i := range 10 {
 		f.run(func(tx *engine.Tx) {
 			require.NoError(t, tx.SortedSet(engine.KeyOf(fmt.Append(nil, "z", i)), func(z collection.SortedSet) error {
@@ -137,5 +130,5 @@ func TestCollectionsThatShrinkGiveTheirMemoryBack(t *testing.T) {
 			}))
 		})
 	}
-	assert.Less(t, heap()-before, f.stats().Bytes+1<<20)
+	assert.Less(t, heapBytes()-before, f.stats().Bytes+1<<20)
 }

@@ -10,9 +10,10 @@ import (
 // endOfTime is the reset of a ban that has no end.
 const endOfTime = 1<<53 - 1
 
-// A keyModel is all that the manual says a key holds: counts, leases and a ban.
+// A keyModel is all that the manual says a key holds: counts, tokens, leases and a ban.
 type keyModel struct {
 	counts      map[limit.Limit]*model
+	tokens      map[string]*tokenModel
 	leases      map[string]lease
 	bannedUntil int64
 }
@@ -20,12 +21,12 @@ type keyModel struct {
 type lease struct{ cost, ends int64 }
 
 func newKeyModel() *keyModel {
-	return &keyModel{counts: make(map[limit.Limit]*model), leases: make(map[string]lease)}
+	return &keyModel{counts: make(map[limit.Limit]*model), tokens: make(map[string]*tokenModel), leases: make(map[string]lease)}
 }
 
 // countOf leaves out of a limit what may change from call to call.
 func countOf(lim limit.Limit) limit.Limit {
-	lim.Max, lim.Burst, lim.Lockout = 0, 0, 0
+	lim.Max, lim.Burst, lim.Lockout, lim.Calendar = 0, 0, 0, limit.Calendar{Period: lim.Calendar.Period}
 	return lim
 }
 
@@ -36,12 +37,23 @@ func (k *keyModel) decide(now int64, r limit.Request) limit.Decision {
 		k.counts[id] = newModel(id)
 	}
 	m := k.counts[id]
-	r.Peek = r.Peek || now < k.bannedUntil
-	return k.underBan(now, m.decide(now, r), func(t int64) int64 {
-		if r.Shadow {
+	if now < k.bannedUntil {
+		r.Peek, r.Lockout = r.Peek || !r.Force, 0
+	}
+	token := k.token(r.ID, now)
+	d, c := m.decideRepeat(now, r, token.repeatsOn(m))
+	if c != nil && r.ID != "" {
+		token.charged(m, c, now, r)
+		k.tokens[r.ID] = token
+	}
+	return k.underBan(now, d, func(t int64) int64 {
+		switch {
+		case r.Shadow:
 			return 0
+		case c != nil: // it was forced, and the wait is that of another like it
+			return m.waitFor(t, r, noRepeat)
 		}
-		return m.waitFor(t, r)
+		return m.waitFor(t, r, token.repeatsOn(m))
 	})
 }
 
@@ -66,13 +78,6 @@ func (k *keyModel) ask(now int64, r limit.Request) limit.Decision {
 		d.Allowed, d.WouldRefuse, d.RetryAfterMs = true, true, 0
 	}
 	return d
-}
-
-func (k *keyModel) settle(now int64, s limit.Settlement) (settled bool) {
-	for _, m := range k.counts {
-		settled = m.settle(now, s) || settled
-	}
-	return settled
 }
 
 // leased returns what the leases hold at time t, and when the last of them ends.
@@ -124,6 +129,9 @@ func (k *keyModel) freeAt(now int64) int64 {
 		m.forget(now)
 		at = max(at, m.freeAt(now))
 	}
+	for _, token := range k.tokens {
+		at = max(at, token.keepUntil)
+	}
 	return max(at, k.bannedUntil)
 }
 
@@ -136,6 +144,7 @@ type partModel struct {
 // decideAll returns the verdict on a group, and then each limit's own decision.
 func decideAll(now int64, parts []partModel) []limit.Decision {
 	peek := slices.ContainsFunc(parts, func(p partModel) bool { return p.Peek })
+	force := slices.ContainsFunc(parts, func(p partModel) bool { return p.Force })
 	binds := func(p partModel, d limit.Decision) bool { return !p.Shadow || d.Banned }
 	own, refused := make([]limit.Decision, len(parts)), false
 	for i, p := range parts {
@@ -147,7 +156,7 @@ func decideAll(now int64, parts []partModel) []limit.Decision {
 	verdict := limit.Decision{Allowed: true, Limit: limit.NoLimit, Remaining: limit.NoLimit, ResetAtMs: now}
 	wouldRefuse := false
 	for i, p := range parts {
-		p.Peek = peek || refused && own[i].Allowed
+		p.Peek, p.Force = peek || refused && own[i].Allowed && !force, force
 		d := p.key.decide(now, p.Request)
 		switch own[i] = d; {
 		case !binds(p, d):
@@ -158,5 +167,23 @@ func decideAll(now int64, parts []partModel) []limit.Decision {
 		}
 	}
 	verdict.WouldRefuse = wouldRefuse && verdict.Allowed
+	if verdict.RetryAfterMs > 0 && !force {
+		verdict.RetryAfterMs = waitForAll(now, now+verdict.RetryAfterMs, parts)
+	}
 	return append([]limit.Decision{verdict}, own...)
+}
+
+// waitForAll returns how long after now all the parts pass at once, from a time on.
+func waitForAll(now, from int64, parts []partModel) int64 {
+	for _, p := range parts {
+		m := p.key.counts[countOf(p.Limit)]
+		switch more := m.waitFor(from, p.Request, p.key.token(p.ID, now).repeatsOn(m)); {
+		case p.Shadow || more == 0:
+		case more == limit.Never:
+			return limit.Never
+		default:
+			return waitForAll(now, from+more, parts)
+		}
+	}
+	return from - now
 }

@@ -16,6 +16,10 @@ type model struct {
 	window      int64
 	charges     []*charge // those that count, oldest first
 	lockedUntil int64
+	// The lockout began at lockedAt, for a call that was over the limit by excess.
+	lockedAt, excess int64
+	// tokenLimit is the limit of the last charge with a token. Late costs go by it.
+	tokenLimit limit.Limit
 
 	// A bucket was last brought up to date at drainedAt, and held level then.
 	rate, drainedAt int64
@@ -23,8 +27,9 @@ type model struct {
 }
 
 type charge struct {
-	cost  int64
-	token string
+	cost int64
+	// blame is how much of it counted when the last lockout began.
+	blame, blamedAt int64
 	// A charge weighs in full until closes, and in part until ends.
 	closes, ends int64
 	left         big.Int // in a bucket, the part that has not drained, times the window
@@ -79,23 +84,26 @@ func (m *model) used(t int64) *big.Rat {
 	return used
 }
 
-// find returns the charge with a token, if it still counts at time t.
-func (m *model) find(token string, t int64) *charge {
-	if token == "" {
-		return nil
-	}
-	i := slices.IndexFunc(m.charges, func(c *charge) bool { return c.token == token })
-	if i < 0 {
-		return nil
+// counts reports whether a charge still counts at time t.
+func (m *model) counts(c *charge, t int64) bool {
+	i := slices.Index(m.charges, c)
+	if i < 0 || m.Algorithm != limit.Bucket {
+		return i >= 0 && t < c.ends
 	}
 	ahead := new(big.Int)
 	for _, c := range m.charges[:i+1] {
 		ahead.Add(ahead, &c.left)
 	}
-	if t < m.charges[i].ends || ahead.Cmp(product(t-m.drainedAt, m.rate)) > 0 {
-		return m.charges[i]
-	}
-	return nil
+	return ahead.Cmp(product(t-m.drainedAt, m.rate)) > 0
+}
+
+// A repeat reports whether a call would pass for nothing at a time, by its token.
+type repeat func(t int64) bool
+
+func noRepeat(int64) bool { return false }
+
+func roundUp(r *big.Rat) int64 {
+	return -new(big.Int).Div(new(big.Int).Neg(r.Num()), r.Denom()).Int64()
 }
 
 // horizon is longer than any wait that these tests cause.
@@ -114,8 +122,8 @@ func wait(now int64, ok func(t int64) bool) int64 {
 func capacity(r limit.Request) int64 { return cmp.Or(r.Burst, r.Max) * min(r.Max, 1) }
 
 // waitFor returns how long after time t a request passes, or Never.
-func (m *model) waitFor(t int64, r limit.Request) int64 {
-	if r.Cost == 0 || m.find(r.ID, t) != nil {
+func (m *model) waitFor(t int64, r limit.Request, repeats repeat) int64 {
+	if r.Cost == 0 || repeats(t) {
 		return 0
 	}
 	if r.Cost > capacity(r) {
@@ -136,39 +144,60 @@ func (m *model) freeAt(now int64) int64 {
 	return at
 }
 
-// decide answers as if the limit were no shadow, and the key not banned.
+// decide answers a call with no token, as if the limit were no shadow, and the key not banned.
 func (m *model) decide(now int64, r limit.Request) limit.Decision {
-	m.forget(now)
-	d := limit.Decision{Limit: cmp.Or(r.Burst, r.Max), Allowed: m.waitFor(now, r) == 0}
-	switch {
-	case r.Peek:
-	case d.Allowed && r.Cost > 0 && m.find(r.ID, now) == nil:
-		m.charge(now, r)
-	case !d.Allowed && now >= m.lockedUntil:
-		m.lockedUntil = now + r.Lockout.Milliseconds()
+	d, _ := m.decideRepeat(now, r, noRepeat)
+	return d
+}
+
+// decideRepeat is decide for any call. It also returns the charge, if it made one.
+func (m *model) decideRepeat(now int64, r limit.Request, repeats repeat) (d limit.Decision, c *charge) {
+	if m.forget(now); m.Algorithm == limit.Bucket {
+		m.rate = max(m.rate, r.Max)
+	}
+	d = limit.Decision{Limit: cmp.Or(r.Burst, r.Max), Allowed: m.waitFor(now, r, repeats) == 0}
+	if !r.Peek && !d.Allowed && now >= m.lockedUntil && r.Lockout != 0 {
+		m.lockOut(now, r)
+	}
+	if !r.Peek && (d.Allowed || r.Force) && r.Cost > 0 && !repeats(now) {
+		c = m.charge(now, r)
 	}
 	if !d.Allowed {
-		d.RetryAfterMs = m.waitFor(now, r)
+		d.RetryAfterMs = m.waitFor(now, r, noRepeat)
 	}
 	if free := new(big.Rat).Sub(big.NewRat(capacity(r), 1), m.used(now)); now >= m.lockedUntil && free.Sign() > 0 {
 		d.Remaining = new(big.Int).Div(free.Num(), free.Denom()).Int64()
 	}
 	d.ResetAtMs = m.freeAt(now)
-	return d
+	return d, c
 }
 
-func (m *model) charge(now int64, r limit.Request) {
-	c := &charge{cost: r.Cost, token: r.ID}
+func (m *model) lockOut(now int64, r limit.Request) {
+	m.lockedAt, m.lockedUntil = now, now+r.Lockout.Milliseconds()
+	m.excess = roundUp(m.used(now)) + r.Cost - capacity(r)
+	for _, c := range m.charges {
+		if c.blame, c.blamedAt = c.cost, now; m.Algorithm == limit.Bucket {
+			c.blame = roundUp(new(big.Rat).SetFrac(&c.left, big.NewInt(m.window)))
+		}
+	}
+}
+
+func (m *model) charge(now int64, r limit.Request) *charge {
+	c := &charge{cost: r.Cost}
+	// These two cannot tell such a charge from those before the lockout.
+	if now == m.lockedAt && now < m.lockedUntil && r.ID != "" && (m.Algorithm == limit.Sliding || m.Algorithm == limit.Counter) {
+		c.blame, c.blamedAt, m.excess = r.Cost, now, m.excess+r.Cost
+	}
 	switch {
 	case m.Algorithm == limit.Bucket:
 		c.left.Set(product(r.Cost, m.window))
 		m.rate = r.Max
-	case m.Calendar.Period != 0:
-		c.closes = nextPeriod(m.Calendar, now)
-	case m.Aligned || m.Algorithm == limit.Counter:
-		c.closes = now - now%m.window + m.window
 	case m.Algorithm == limit.Fixed && len(m.charges) > 0:
 		c.closes = m.charges[0].closes
+	case m.Calendar.Period != 0:
+		c.closes = nextPeriod(r.Calendar, now)
+	case m.Aligned || m.Algorithm == limit.Counter:
+		c.closes = now - now%m.window + m.window
 	default:
 		c.closes = now + m.window
 	}
@@ -177,18 +206,22 @@ func (m *model) charge(now int64, r limit.Request) {
 	}
 	m.charges = append(m.charges, c)
 	m.level.Add(&m.level, &c.left)
+	return c
 }
 
-func (m *model) settle(now int64, s limit.Settlement) bool {
+// refund takes an amount off a charge, whether or not that still counts.
+func (m *model) refund(now int64, c *charge, amount int64) {
+	c.left.Sub(&c.left, product(amount, m.window))
+	c.cost -= amount
 	m.forget(now)
-	c := m.find(s.Token, now)
-	if c == nil {
-		return false
+	if now >= m.lockedUntil || c.blamedAt != m.lockedAt {
+		return
 	}
-	if m.Algorithm == limit.Bucket {
-		c.left.Add(&c.left, product(s.Cost-c.cost, m.window))
+	amount = min(amount, c.blame)
+	if c.blame -= amount; m.Algorithm == limit.Counter && c.closes <= m.lockedAt {
+		amount = new(big.Int).Div(product(amount, c.ends-m.lockedAt), big.NewInt(m.window)).Int64()
 	}
-	c.cost = s.Cost
-	m.forget(now)
-	return true
+	if m.excess -= amount; m.excess <= 0 {
+		m.lockedUntil = now
+	}
 }

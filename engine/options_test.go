@@ -22,6 +22,7 @@ type world struct {
 	keys   []string
 	models map[string]*keyModel
 	limits []limit.Limit
+	zones  []limit.Zone
 	scale  int64
 	names  int // how many tokens and holders there are
 }
@@ -32,9 +33,10 @@ func newWorld(t *testing.T, f *fixture, rng *rand.Rand) *world {
 		models: map[string]*keyModel{"a": newKeyModel(), "b": newKeyModel()},
 		scale:  pick[int64](rng, 3, 10, 1000, limit.MaxAmount-1),
 	}
-	all := append(randomLimits(rng), limit.Limit{Algorithm: limit.Fixed, Calendar: limit.Calendar{
-		Period: pick(rng, limit.Day, limit.Week, limit.Month), Zone: zone(t, pick(rng, "UTC", "America/Havana", "Asia/Kathmandu")),
-	}})
+	for _, name := range []string{"UTC", "Etc/UTC", "America/Havana", "Asia/Kathmandu"} {
+		w.zones = append(w.zones, zone(t, name))
+	}
+	all := append(randomLimits(rng), limit.Limit{Algorithm: limit.Fixed, Calendar: limit.Calendar{Period: pick(rng, limit.Day, limit.Week, limit.Month)}})
 	for _, i := range rng.Perm(len(all))[:pick(rng, 1, 2, 4, len(all))] {
 		w.limits = append(w.limits, all[i])
 	}
@@ -58,13 +60,27 @@ func (w *world) span() time.Duration {
 func (w *world) request(lim limit.Limit) limit.Request {
 	r := randomRequest(w.rng, lim, w.scale)
 	r.ID, r.Lockout = pick(w.rng, "", w.name(), w.name()), pick(w.rng, 0, 0, 0, 0, w.span())
+	if r.ID != "" {
+		r.TTL = pick(w.rng, 0, 0, w.span())
+	}
+	if r.Calendar.Period != 0 {
+		r.Calendar.Zone = pick(w.rng, w.zones...)
+	}
+	if r.Calendar.Period == limit.Month {
+		r.Calendar.Day = pick[uint8](w.rng, 0, 2, 31)
+	}
+	// A bucket that is forced with no rate may take longer to drain than the model can wait.
+	r.Force = !r.Peek && r.Max != 0 && w.rng.IntN(8) == 0
 	return r
 }
 
 func (w *world) parts() (parts []engine.Part) {
+	force := w.rng.IntN(8) == 0
 	for _, i := range w.rng.Perm(2 * len(w.limits))[:1+w.rng.IntN(4)] {
 		p := engine.Part{Key: engine.KeyOf([]byte(w.keys[i%len(w.keys)])), Request: w.request(w.limits[i/2])}
-		p.Peek = w.rng.IntN(16) == 0
+		if p.Peek, p.Force = !force && w.rng.IntN(16) == 0, force && len(parts) == 0; force {
+			p.Max = cmp.Or(p.Max, w.scale)
+		}
 		if !slices.ContainsFunc(parts, func(q engine.Part) bool { return q.Key.Equal(p.Key) && q.SameCount(&p.Limit) }) {
 			parts = append(parts, p)
 		}
@@ -102,7 +118,7 @@ func (w *world) decideAndProbe(key string, r limit.Request) {
 		require.True(w.t, w.peek(key, r.Limit, d.Remaining), "what remains passes")
 		require.False(w.t, w.peek(key, r.Limit, d.Remaining+1), "and no more")
 	}
-	if d.RetryAfterMs > 0 && d.RetryAfterMs < limit.MaxWindow.Milliseconds()/8 && w.rng.IntN(4) == 0 {
+	if !r.Force && d.RetryAfterMs > 0 && d.RetryAfterMs < limit.MaxWindow.Milliseconds()/8 && w.rng.IntN(4) == 0 {
 		early := r
 		early.Peek = true
 		w.advanceMs(d.RetryAfterMs - 1)
@@ -211,11 +227,34 @@ func (w *world) unmodelledCall(k engine.Key) (err error) {
 	return err
 }
 
+// replicate has the world go on with a copy of its engine now and then, as after
+// a restart or a failover. Call the result after each step.
+func (w *world) replicate() func() {
+	feed, follower := w.Lead(), w.follower()
+	return func() {
+		if w.rng.IntN(8) > 0 {
+			return
+		}
+		if w.rng.IntN(20) == 0 {
+			feed.Repeat(1 << 30)
+		}
+		if follower.apply(pass(feed)); w.rng.IntN(12) == 0 {
+			w.Follow()
+			w.fixture, follower = follower, w.fixture
+			feed, w.tx = w.Lead(), w.NewTx()
+		}
+	}
+}
+
 func TestEveryOptionMatchesTheModel(t *testing.T) {
 	eachSeed(t, 80, func(t *testing.T, f *fixture, rng *rand.Rand) {
 		w := newWorld(t, f, rng)
+		replicate := w.replicate()
 		for range 400 {
 			w.advanceMs(pick(rng, 0, 0, 0, 0, 1, 1, w.span().Milliseconds()/32))
+			if replicate(); rng.IntN(100) == 0 {
+				w.clock.Advance(pick(rng, limit.TokenGrace/2, limit.TokenGrace))
+			}
 			if w.step(); rng.IntN(25) == 0 {
 				w.failAnAttempt()
 			}
@@ -237,7 +276,10 @@ func TestCrowdedKeysMatchTheModel(t *testing.T) {
 				lim.Max, lim.Burst = lim.Max/4, lim.Max
 			}
 			w.limits = []limit.Limit{lim, {Algorithm: limit.Sliding, Window: time.Second}}
+			var tokens []string
+			replicate := w.replicate()
 			for step := range 4400 {
+				replicate()
 				w.advanceMs(w.rng.Int64N(2))
 				if step > 3800 && step%100 == 0 {
 					w.advanceMs(w.rng.Int64N(3000))
@@ -253,10 +295,16 @@ func TestCrowdedKeysMatchTheModel(t *testing.T) {
 					w.release("a", w.name())
 				case kind.Algorithm == 0:
 					w.acquire("a", limit.Claim{Max: lim.Max, Cost: cost, TTL: lim.Window + w.span(), Holder: w.name()})
-				case n < 15:
-					w.settle("a", w.settlement())
+				case n < 30 && len(tokens) > 0:
+					s := w.settlement()
+					s.Token = pick(w.rng, pick(w.rng, tokens...), tokens[max(0, len(tokens)-1-w.rng.IntN(20))])
+					w.settle("a", s)
 				default:
-					w.decide("a", limit.Request{Limit: lim, Cost: cost, Peek: cost > w.scale, ID: pick(w.rng, "", w.name(), w.name(), w.name())})
+					r := limit.Request{Limit: lim, Cost: pick(w.rng, 1, cost, cost), Peek: cost > w.scale, ID: pick(w.rng, "", w.name(), w.name(), w.name())}
+					if r.ID != "" {
+						tokens, r.TTL = append(tokens, r.ID), pick(w.rng, 0, w.span())
+					}
+					w.decide("a", r)
 				}
 			}
 			w.requireLifetimes()
@@ -298,6 +346,43 @@ func TestRefundsMintNoAllowance(t *testing.T) {
 			want := truth.decide(f.nowMs(), r)
 			require.True(t, want.Allowed, "step %d", step)
 			require.LessOrEqual(t, d.Remaining, want.Remaining, "step %d", step)
+		}
+	})
+}
+
+// Whenever a cost is settled, and however wrong its estimate, the limit feels all of it.
+// Here every charge is followed by a look at how much it changed what is used.
+func TestWhatIsChargedInTheEndCoversTheTrueCosts(t *testing.T) {
+	eachSeed(t, 60, func(t *testing.T, f *fixture, rng *rand.Rand) {
+		lim := per(pick(rng, randomLimits(rng)...), 1000, pick(rng, 7*time.Millisecond, time.Second, time.Minute))
+		used := func() int64 { return slices.Max(append(f.used("key"), 0)) }
+		type call struct{ at, charged int64 }
+		calls := make(map[string]*call)
+		for step := range 300 {
+			f.advanceMs(randomWait(rng, lim))
+			token, before := fmt.Sprint(step-rng.IntN(12)), used()
+			c := calls[token]
+			if c == nil {
+				r := limit.Request{Limit: lim, Cost: 1 + rng.Int64N(300), ID: token, Force: rng.IntN(3) == 0}
+				d, err := f.Ask("key", r)
+				require.NoError(t, err)
+				if d.Allowed || r.Force {
+					calls[token] = &call{f.nowMs(), used() - before}
+					require.Equal(t, r.Cost, calls[token].charged)
+				}
+				continue
+			}
+			require.Less(t, f.nowMs()-c.at, limit.TokenGrace.Milliseconds())
+			s := limit.Settlement{Token: token, Cost: pick(rng, 0, rng.Int64N(300), rng.Int64N(3000))}
+			_, err := f.Settle("key", s)
+			require.NoError(t, err)
+			after := used()
+			c.charged += after - before
+			require.GreaterOrEqual(t, c.charged, s.Cost, "step %d", step)
+
+			_, err = f.Settle("key", s)
+			require.NoError(t, err)
+			require.Equal(t, after, used(), "settling twice charges once")
 		}
 	})
 }

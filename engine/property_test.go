@@ -107,7 +107,12 @@ func TestRulesOfEveryAlgorithm(t *testing.T) {
 		for range 200 {
 			f.advanceMs(randomWait(rng, lim))
 			r := randomRequest(rng, lim, scale)
-			look := limit.Request{Limit: per(lim, limit.MaxAmount, lim.Window), Peek: true}
+			look := limit.Request{Limit: r.Limit, Peek: true}
+			if look.Algorithm == limit.Bucket { // where naming a higher rate is a change
+				look.Burst = limit.MaxAmount
+			} else {
+				look.Max = limit.MaxAmount
+			}
 			before := f.ask("key", look)
 			d := f.ask("key", r)
 

@@ -105,7 +105,7 @@ func (rs *Rules) inherit(old *Rules) {
 }
 
 // Check decides on a call by the rule for its key, whose lock tx must hold. Of
-// call it uses the cost, token and peek.
+// call it uses only the options that belong to a call.
 func (rs *Rules) Check(tx *engine.Tx, k engine.Key, call *limit.Request, d *limit.Decision) error {
 	i := rs.tree.match(k.Name())
 	if i == noRule {

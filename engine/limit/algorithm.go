@@ -3,6 +3,8 @@ package limit
 import (
 	"sort"
 	"strings"
+
+	"rlserver/engine/internal/undo"
 )
 
 // An Algorithm is a way of counting charges against a limit.
@@ -25,6 +27,8 @@ const (
 	// EndOfAlgorithms is above them all, for the length of an array.
 	EndOfAlgorithms
 
+	// tokenSection is no state. In the stored form, a key's tokens follow it.
+	tokenSection Algorithm = idAlgorithm - 1
 	// shut is the kind of a lockout or a ban, which have only an end.
 	shut Algorithm = idAlgorithm
 )
@@ -63,7 +67,7 @@ func AlgorithmNames() (names []string) {
 // An algorithm answers questions about a state and makes changes to it.
 // Decisions are derived from these in [Set.Decide], and nowhere else.
 //
-// All but charge and hold see only live states, those with now < s.end.
+// All but charge and chargeAt see only live states, those with now < s.end.
 type algorithm interface {
 	// used returns how much counts against the limit at now, rounded up.
 	// Without charges it never rises.
@@ -75,20 +79,26 @@ type algorithm interface {
 	// s.end. A new state has end zero.
 	charge(s *state, now, cost, rate int64)
 
-	// hold is charge for a cost that has a token. The caller puts what it
-	// returns in s.holds.
-	hold(s *state, now, cost, rate int64) hold
-	// counts reports whether any of a held charge still does.
-	counts(s *state, h hold, now int64) bool
-	// settle is told that the cost of h, which counted, has changed by delta.
-	// s.holds has the new cost already, or lacks h if that is zero.
-	settle(s *state, h hold, now, delta int64)
+	// chargeAt is charge for a cost that has a token. It returns the charge's
+	// place, by which the next two find it. For Sliding and Counter that is the
+	// time. For Fixed and Bucket it is a serial number. serial is the key's
+	// latest, and they return either that or the next.
+	chargeAt(s *state, now, cost, rate, serial int64) (place int64)
+	// countsUntil returns when the charge at a place stops counting, or has.
+	countsUntil(s *state, place int64) int64
+	// refund gives back up to amount of the charge at a place, which counts.
+	refund(s *state, now, place, amount int64, back *undo.Log)
+	// counted returns the places of the charges that count at now.
+	counted(s *state, now, serial int64) span
 
 	// encode appends what the algorithm keeps in s; decode reads it back from
 	// b[i:] and returns the offset after it.
 	encode(b []byte, s *state) []byte
 	decode(b []byte, i int, s *state) int
 }
+
+// serialStep keeps serial numbers even. A bucket uses the odd places in between.
+const serialStep = 2
 
 // firstTime returns the first time after now at which ok holds. It must hold at
 // end, and at every time after one at which it does.

@@ -1,6 +1,10 @@
 package limit
 
-import "math/bits"
+import (
+	"math/bits"
+
+	"rlserver/engine/internal/undo"
+)
 
 // bucket is a token bucket that holds Burst and refills by Max in each window.
 //
@@ -8,8 +12,14 @@ import "math/bits"
 // keeps four numbers.
 //
 // The state is what has been taken out, so it means the same under any limit.
-// That drains at the rate of the last charge. Parts of a token are kept exactly,
-// in windowths, so there is no drift at any rate.
+// That drains at the rate of the last charge, or at any higher one that a call
+// has named since. Parts of a token are kept exactly, in windowths, so there is
+// no drift at any rate.
+//
+// Charges drain in the order in which they were made, so what is left of one is
+// what is taken now, less all that came later. From its first charge with an ID
+// on, a bucket keeps that order in a log, by number and not by time: each such
+// charge has an even place, and those without share the odd places in between.
 type bucket struct{}
 
 // farFuture stands in for times that no clock will see. It is the largest
@@ -50,16 +60,26 @@ func (bucket) freeAt(s *state, _, allowance int64) int64 {
 
 func (b bucket) charge(s *state, now, cost, rate int64) {
 	b.move(s, now, cost, rate)
-	if s.holds != nil {
-		s.previous += cost
+	if s.mark != 0 {
+		s.log.add(s.log.newest.at|1, cost)
 	}
 }
 
-// move changes what has been taken, from now on at a new rate.
+// move changes what has been taken, from now on at a new rate. A rate of zero,
+// which only a forced charge can have, would never give anything back, and so
+// leaves the rate as it was.
 func (b bucket) move(s *state, now, delta, rate int64) {
 	var whole, part int64
+	lastRate := int64(1)
 	if s.end != 0 {
+		if s.mark != 0 {
+			b.dropDrained(s, now)
+		}
 		whole, part = b.drained(s, now)
+		lastRate = s.drain.rate
+	}
+	if rate == 0 {
+		rate = lastRate
 	}
 	s.count += delta - whole
 	s.drain = drain{now, rate, part}
@@ -68,33 +88,62 @@ func (b bucket) move(s *state, now, delta, rate int64) {
 	}
 }
 
-// hold marks a charge's place in line. Charges drain in the order in which they
-// were made, so what is left of one is what is taken now, less all that came
-// later. For that, s.previous is a running total of charges with no token.
-func (b bucket) hold(s *state, now, cost, rate int64) hold {
-	b.move(s, now, cost, rate)
-	return hold{order: s.holds.lastOrder() + 1, cost: cost, mark: s.previous}
-}
-
-// left returns what has yet to drain of h and the charges before it.
-func (b bucket) left(s *state, h hold, now int64) int64 {
-	left := b.used(s, now) - (s.previous - h.mark)
-	if s.holds != nil {
-		left -= s.holds.costAfter(h.order)
+// dropDrained removes the charges that have drained from the log. It does so
+// only before the first change in a millisecond, as Set.UndoWith requires.
+func (b bucket) dropDrained(s *state, now int64) {
+	if s.drain.since < now {
+		s.log.dropThrough(s.log.lastToDrop(b.used(s, now)-1) - 1)
 	}
-	return left
 }
 
-func (b bucket) counts(s *state, h hold, now int64) bool { return b.left(s, h, now) > 0 }
+func (b bucket) chargeAt(s *state, now, cost, rate, serial int64) int64 {
+	serial += serialStep
+	if b.move(s, now, cost, rate); s.mark == 0 {
+		s.mark = serial
+		s.log.start(serial)
+	}
+	s.log.add(serial, cost)
+	return serial
+}
 
-// settle gives back no more than has yet to drain: the rest was given back as it drained.
-func (b bucket) settle(s *state, h hold, now, delta int64) {
-	left := b.left(s, h, now)
-	b.move(s, now, max(delta, -left), s.drain.rate)
-	if delta <= -left && s.count > 0 { // the part of a token that had drained was this charge's
+// behind returns the cost of the charges that came after the one at a place.
+func (bucket) behind(s *state, place int64) int64 {
+	if place >= s.log.newest.at {
+		return 0
+	}
+	return s.log.costAfter(place)
+}
+
+func (b bucket) countsUntil(s *state, place int64) int64 {
+	if s.mark == 0 || place < s.log.oldest().at {
+		return 0
+	}
+	behind := b.behind(s, place)
+	if behind >= s.count {
+		return 0
+	}
+	return b.freeAt(s, 0, behind)
+}
+
+// refund gives back no more than has yet to drain: the rest was given back as it drained.
+func (b bucket) refund(s *state, now, place, amount int64, back *undo.Log) {
+	left := b.used(s, now) - b.behind(s, place)
+	amount = min(amount, left)
+	b.move(s, now, -amount, s.drain.rate)
+	s.log.reduce(place, amount, back)
+	if amount == left && s.count > 0 { // the part of a token that had drained was this charge's
 		s.drain.part = 0
 		s.end = b.freeAt(s, now, 0)
 	}
+}
+
+func (b bucket) counted(s *state, now, _ int64) span {
+	if s.mark == 0 {
+		return span{}
+	}
+	used := b.used(s, now)
+	first := s.log.lastToDrop(used - 1)
+	return span{first, s.log.newest.at, used - b.behind(s, first)}
 }
 
 func (bucket) encode(b []byte, s *state) []byte {

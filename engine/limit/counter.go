@@ -1,6 +1,10 @@
 package limit
 
-import "math/bits"
+import (
+	"math/bits"
+
+	"rlserver/engine/internal/undo"
+)
 
 // counter estimates a sliding window from two windows aligned to the epoch:
 // all of the current one, and the share of the previous one that a sliding
@@ -39,18 +43,33 @@ func (counter) charge(s *state, now, cost, _ int64) {
 	s.count += cost
 }
 
-func (a counter) hold(s *state, now, cost, rate int64) hold {
+func (a counter) chargeAt(s *state, now, cost, rate, _ int64) int64 {
 	a.charge(s, now, cost, rate)
-	return hold{order: s.end, cost: cost}
+	return now
 }
 
-func (counter) counts(_ *state, h hold, now int64) bool { return now < h.order }
+func (counter) countsUntil(s *state, place int64) int64 {
+	return place - place%s.id.window() + 2*s.id.window()
+}
 
-func (counter) settle(s *state, h hold, now, delta int64) {
-	if h.order == s.end {
-		s.count += delta
+func (counter) counted(s *state, now, _ int64) span {
+	return span{first: now - now%s.id.window() - s.id.window(), last: now}
+}
+
+// weight returns how much of an amount that was charged at a place counted at
+// a later time, in the same window or the next. It rounds down.
+func (counter) weight(window, place, amount, at int64) int64 {
+	if place >= at-at%window {
+		return amount
+	}
+	return mulDivDown(amount, window-at%window, window)
+}
+
+func (a counter) refund(s *state, now, place, amount int64, _ *undo.Log) {
+	if a.countsUntil(s, place) == s.end {
+		s.count -= amount
 	} else {
-		s.previous += delta
+		s.previous -= amount
 	}
 	if s.count == 0 { // so the last window charged is the one before
 		s.count, s.previous, s.end = s.previous, 0, s.end-s.id.window()

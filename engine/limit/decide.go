@@ -6,53 +6,75 @@ import (
 	"time"
 )
 
-// MaxPerKey is the most limits that may count on one key at a time.
-const MaxPerKey = 16
-
-// ErrTooMany is returned for a limit that would be one more than MaxPerKey.
-var ErrTooMany = fmt.Errorf("this key already has %d limits, the most it can hold: use another key, or an algorithm and window that it has", MaxPerKey)
-
 // Decide answers r at time now, in d. It reports whether it changed s, which it
-// does by charging or by starting a lockout. A shadow limit refuses here like any
-// other, on its own count; see [Decision.Waive].
+// does by charging, by starting a lockout, or by raising a bucket's rate. A shadow
+// limit refuses here like any other, on its own count; see [Decision.Waive].
 //
 // Returning a Decision by value, through each layer, took 8% of the server's time.
 func (s *Set) Decide(r *Request, now int64, d *Decision) (changed bool, err error) {
 	id := r.stateID()
 	found := s.find(id, now)
 	st := found.state
-	if st == nil && r.Cost > 0 && s.Room(&r.Limit, now) == 0 {
-		return false, ErrTooMany
+	if st == nil && len(s.states) >= MaxPerKey || r.ID != "" || r.Force {
+		if err := s.CheckRoom(now, r); err != nil {
+			return false, err
+		}
+	}
+	if st != nil && r.Algorithm == Bucket && r.Max > st.drain.rate {
+		bucket{}.move(st, now, 0, r.Max)
+		s.tokens.mayLapse(now)
+		changed = true
 	}
 	check(st, r, now, d)
-	// Only a ban holds up a shadow, or a charge that is sent again. That charge
-	// has to outlast the ban, or by then the call is a new one.
-	if found.banEnd != 0 && r.Shadow || r.ID != "" && remembers(st, r.ID, max(now, found.banEnd)) {
-		d.Allowed, d.RetryAfterMs = true, 0
-		found.shut(0, now, d)
-		return false, nil
+	// Only a ban holds up a charge that is sent again. That charge has to
+	// outlast the ban, or by then the call is a new one.
+	var repeatsUntil int64
+	if r.ID != "" {
+		repeatsUntil = s.repeatsUntil(st, r.ID, now)
+	}
+	if repeatsUntil > max(now, found.banEnd) {
+		found.onlyBan(now, d)
+		return changed, nil
 	}
 	if !d.Allowed && r.Lockout != 0 && !r.Peek && found.lockoutEnd == 0 && found.banEnd == 0 {
-		found.lockoutEnd, changed = now+r.Lockout.Milliseconds(), true
-		s.open(id.lockout(), now).end = found.lockoutEnd
+		found.lockoutEnd, changed = s.lockOut(st, r, now), true
+		st = nil // it may have moved
 	}
-	if found.shut(r.Cost, now, d); !d.Allowed || r.Peek || r.Cost == 0 {
+	if r.AnyLockout {
+		found.lockoutEnd = max(found.lockoutEnd, s.lastLockoutEnd(now))
+	}
+	found.finish(r, now, d)
+	if forced := r.Force && repeatsUntil <= now; !d.Allowed && !forced || r.Peek || r.Cost == 0 {
 		return changed, nil
 	}
 
 	if st == nil || found.anyEnded {
-		if st = s.open(id, now); st.end == 0 && id.followsWallClock() {
-			st.end = id.nextBoundary(now-s.skewMs) + s.skewMs
-		}
+		st = s.openLimit(id, r.Calendar.dayAndZone(), now)
 	}
-	if r.ID == "" && st.holds == nil {
+	if r.ID == "" {
 		id.algorithm().charge(st, now, r.Cost, r.Max)
 	} else {
-		s.chargeAmongHolds(st, r, now)
+		s.chargeToken(st, r, now)
 	}
-	d.Remaining -= r.Cost
-	d.ResetAtMs = st.end
+	if d.Allowed {
+		d.Remaining -= r.Cost
+		d.ResetAtMs = st.end
+		return true, nil
+	}
+	// The charge was forced, and the wait for another like it has grown.
+	check(st, r, now, d)
+	found.finish(r, now, d)
 	return true, nil
+}
+
+// openLimit returns the live state of a limit, or a new one, to be charged.
+func (s *Set) openLimit(id, dayAndZone stateID, now int64) *state {
+	st := s.open(id, now)
+	if st.end == 0 && id.followsWallClock() {
+		st.calendar = dayAndZone
+		st.end = st.storedID().nextBoundary(now-s.skewMs) + s.skewMs
+	}
+	return st
 }
 
 // check sets d to the decision on r by its count alone. st is nil if nothing counts.
@@ -71,6 +93,23 @@ func check(st *state, r *Request, now int64, d *Decision) {
 	default:
 		d.RetryAfterMs = st.id.algorithm().freeAt(st, now, most-r.Cost) - now
 	}
+}
+
+// finish applies a lockout or a ban, if there is one, to a decision on r.
+func (f *found) finish(r *Request, now int64, d *Decision) {
+	switch {
+	case f.lockoutEnd|f.banEnd == 0:
+	case r.Shadow && f.banEnd != 0:
+		f.onlyBan(now, d)
+	default:
+		f.apply(r.Cost, now, d)
+	}
+}
+
+// onlyBan sets d to the decision on a call that nothing but a ban can refuse.
+func (f *found) onlyBan(now int64, d *Decision) {
+	d.Allowed, d.RetryAfterMs = true, 0
+	f.shut(0, now, d)
 }
 
 // shut applies a lockout or a ban, if there is one, to a decision on a cost.
@@ -95,24 +134,21 @@ func (f *found) apply(cost, now int64, d *Decision) {
 	}
 }
 
-// Room returns how many more limits fit on the key, or -1 if l is on it already.
-func (s *Set) Room(l *Limit, now int64) int {
-	if len(s.states) == 0 {
-		return MaxPerKey
+// WaitFrom returns how long after a time r would pass, if nothing happened
+// meanwhile, or Never. The time may be in the future.
+func (s *Set) WaitFrom(r *Request, at int64) int64 {
+	var d Decision
+	found := s.find(r.stateID(), at)
+	if r.ID != "" && s.repeatsUntil(found.state, r.ID, at) > max(at, found.banEnd) {
+		found.onlyBan(at, &d)
+		return d.RetryAfterMs
 	}
-	room, id := MaxPerKey, l.stateID()
-	for i := range s.states {
-		switch st := &s.states[i]; {
-		case now >= st.end:
-		case st.id == id || st.id == id.lockout():
-			return -1
-		case st.id.isLimit():
-			room--
-		case st.id.kind() == shut && st.id != banID && s.find(st.id.shuts(), now).state == nil:
-			room-- // the lockout has outlasted its count
-		}
+	if r.AnyLockout {
+		found.lockoutEnd = max(found.lockoutEnd, s.lastLockoutEnd(at))
 	}
-	return room
+	check(found.state, r, at, &d)
+	found.finish(r, at, &d)
+	return d.RetryAfterMs
 }
 
 // Forever is the length of a ban that has no end.

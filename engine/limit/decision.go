@@ -33,11 +33,11 @@ func (d *Decision) Waive() {
 	}
 }
 
-// ToWallClock moves the reset from a clock that is ahead by leadMs to the wall
+// ToWallClock moves the reset from a clock that is ahead by skewMs to the wall
 // clock, with which callers compare it. A reset that never comes stays as it is.
-func (d *Decision) ToWallClock(leadMs int64) {
-	if leadMs != 0 && d.ResetAtMs != farFuture {
-		d.ResetAtMs -= leadMs
+func (d *Decision) ToWallClock(skewMs int64) {
+	if skewMs != 0 && d.ResetAtMs != farFuture {
+		d.ResetAtMs -= skewMs
 	}
 }
 

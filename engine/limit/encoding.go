@@ -1,20 +1,28 @@
 package limit
 
-import "encoding/binary"
+import (
+	"encoding/binary"
 
-// MaxEncodedBytes bounds the length of an encoded Set: each limit is at most six
-// numbers and a short log, and a lockout or a ban is two numbers.
-const MaxEncodedBytes = (MaxPerKey + 1) * (8*binary.MaxVarintLen64 + maxShortBytes)
+	"rlserver/engine/internal/packed"
+)
 
-// Short reports whether s can be encoded. A Set with a long log, tokens or leases
-// cannot: it is kept as it is, so that a charge does not copy them.
+// maxShortStates is the most states that a Short set has.
+const maxShortStates = MaxPerKey + 1
+
+// MaxEncodedBytes bounds the length of an encoded Set. A state is at most twelve
+// numbers and a short log. Tokens add six numbers, three for each target, and a small map.
+const MaxEncodedBytes = maxShortStates*(12*binary.MaxVarintLen64+maxShortBytes) +
+	(6+3*MaxPerKey)*binary.MaxVarintLen64 + packed.MaxSmallBytes
+
+// Short reports whether s can be encoded. A Set with a long log, many tokens or
+// leases cannot: it is kept as it is, so that a charge does not copy them.
 func (s *Set) Short() bool {
 	for i := range s.states {
-		if st := &s.states[i]; st.log.chunks != nil || st.holds != nil {
+		if st := &s.states[i]; st.log.long != nil || st.holds != nil {
 			return false
 		}
 	}
-	return true
+	return len(s.states) <= maxShortStates && s.tokens.short()
 }
 
 // Encode appends a Short set to b. Times are written as distances from
@@ -24,29 +32,98 @@ func (s *Set) Encode(b []byte) []byte {
 	end := s.End()
 	for i := range s.states {
 		st := &s.states[i]
-		b = appendNumber(b, int64(st.id))
+		b = appendNumber(b, int64(st.storedID()))
 		b = appendNumber(b, end-st.end)
 		if st.id.isLimit() {
 			b = st.id.algorithm().encode(b, st)
 		}
 	}
+	if s.tokens != nil {
+		b = s.encodeTokens(appendNumber(b, int64(tokensID)), end)
+	}
 	return b
 }
 
-// Decode replaces s with the set that Encode wrote as b, and whose End was end.
-// The set refers to b from then on, but never writes to it.
-func (s *Set) Decode(b []byte, end int64) {
+// Decode replaces s with the set that Encode wrote as b, and whose End was end,
+// for use at now. The set refers to b from then on, but never writes to it.
+func (s *Set) Decode(b []byte, end, now int64) {
 	s.Reset()
+	calendars := 0
 	for i := 0; i < len(b); {
 		var id, early int64
-		id, i = readNumber(b, i)
+		if id, i = readNumber(b, i); stateID(id) == tokensID {
+			i = s.decodeTokens(b, i, end)
+			continue
+		}
 		early, i = readNumber(b, i)
 		st := s.add(stateID(id))
-		st.end = end - early
+		if st.end = end - early; id&idCalendar != 0 {
+			st.id, st.calendar = st.id.split()
+			calendars++
+		}
 		if st.id.isLimit() {
 			i = st.id.algorithm().decode(b, i, st)
 		}
 	}
+	if calendars > 1 {
+		s.mergeCalendars(now)
+	}
+}
+
+// encodeTokens appends the tokens, and what each state keeps for their sake.
+func (s *Set) encodeTokens(b []byte, end int64) []byte {
+	t := s.tokens
+	b = binary.LittleEndian.AppendUint64(b, t.secret)
+	b = appendInts(b, t.serial, end-t.keepUntil, int64(len(t.targets)))
+	for _, to := range t.targets {
+		b = appendInts(b, int64(to.id|to.calendar), to.rate, to.charges)
+	}
+	for i := range s.states {
+		switch st := &s.states[i]; {
+		case st.id.numbersPlaces():
+			if b = appendNumber(b, st.mark); st.hasLog() {
+				b = st.log.encode(appendNumber(b, st.log.newest.at))
+			}
+		case st.id.isLockout():
+			if b = appendNumber(b, st.count); st.count != 0 {
+				b = appendInts(b, st.cause.first, st.cause.last-st.cause.first, st.cause.ofFirst)
+			}
+		}
+	}
+	entries := t.byDigest.Bytes()
+	return append(appendNumber(b, int64(len(entries))), entries...)
+}
+
+func (s *Set) decodeTokens(b []byte, i int, end int64) int {
+	next := func() (n int64) {
+		n, i = readNumber(b, i)
+		return n
+	}
+	t := s.useSpareTokens()
+	s.spareTokens = t
+	t.secret, i = binary.LittleEndian.Uint64(b[i:]), i+8
+	t.serial, t.keepUntil = next(), end-next()
+	for range next() {
+		id, calendar := stateID(next()).split()
+		t.targets = append(t.targets, target{id, calendar, next(), next()})
+	}
+	for j := range s.states {
+		switch st := &s.states[j]; {
+		case st.id.numbersPlaces():
+			if st.mark = next(); st.hasLog() {
+				newest := next()
+				i = st.log.decode(b, i, newest)
+			}
+		case st.id.isLockout():
+			if st.count = next(); st.count != 0 {
+				first := next()
+				st.cause = span{first, first + next(), next()}
+			}
+		}
+	}
+	size := int(next())
+	t.byDigest.SetBytes(b[i : i+size])
+	return i + size
 }
 
 func appendNumber(b []byte, n int64) []byte { return binary.AppendUvarint(b, uint64(n)) }

@@ -1,5 +1,7 @@
 package limit
 
+import "rlserver/engine/internal/undo"
+
 // fixed counts charges until its window ends, then starts again from nothing.
 //
 // Worst case: a full limit at the end of one window and another at the start
@@ -17,17 +19,34 @@ func (fixed) charge(s *state, now, cost, _ int64) {
 	s.count += cost
 }
 
-func (a fixed) hold(s *state, now, cost, rate int64) hold {
-	a.charge(s, now, cost, rate)
-	return hold{order: s.end, cost: cost}
+// chargeAt takes a new serial number only for a window's first such charge. The
+// window's end could not stand for it, since Realign moves that.
+func (a fixed) chargeAt(s *state, now, cost, rate, serial int64) int64 {
+	if a.charge(s, now, cost, rate); s.mark != 0 {
+		return serial
+	}
+	s.mark = serial + serialStep
+	return s.mark
 }
 
-func (fixed) counts(*state, hold, int64) bool { return true } // they end with their state
+func (fixed) countsUntil(s *state, place int64) int64 {
+	if s.mark == 0 || place < s.mark {
+		return 0
+	}
+	return s.end
+}
 
-func (fixed) settle(s *state, _ hold, now, delta int64) {
-	if s.count += delta; s.count == 0 {
+func (fixed) refund(s *state, now, _, amount int64, _ *undo.Log) {
+	if s.count -= amount; s.count == 0 {
 		s.end = now
 	}
+}
+
+func (fixed) counted(s *state, _, serial int64) span {
+	if s.mark == 0 {
+		return span{}
+	}
+	return span{first: s.mark, last: serial}
 }
 
 func (fixed) encode(b []byte, s *state) []byte { return appendNumber(b, s.count) }

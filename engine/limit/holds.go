@@ -9,12 +9,11 @@ import (
 	"rlserver/engine/internal/undo"
 )
 
-// A hold is a cost with a name: a lease, or a charge that was made with a token.
+// A hold is a lease. In format 1, a charge with a token was one too; see upgrade.go.
 type hold struct {
-	// order is when it ends. A bucket cannot know that, and numbers its holds.
-	order int64
+	order int64 // when it ends
 	cost  int64 // zero means that there is no such hold
-	mark  int64 // for a bucket
+	mark  int64 // only in format 1
 }
 
 // holds finds holds by name, and adds up those after any order in O(log n).
@@ -120,6 +119,15 @@ func (n *node) sum() int64 {
 func (n *node) summed() *node {
 	n.total = n.left.sum() + n.cost + n.right.sum()
 	return n
+}
+
+// walk visits the tree n in order.
+func (n *node) walk(visit func(*node)) {
+	if n != nil {
+		n.left.walk(visit)
+		visit(n)
+		n.right.walk(visit)
+	}
 }
 
 func (n *node) before(other *node) bool {

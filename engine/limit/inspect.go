@@ -29,47 +29,48 @@ type LeaseUsage struct {
 	EndsAtMs int64
 }
 
-// Report describes s, with its times moved back by leadMs.
-func (s *Set) Report(now, leadMs int64) (r Report) {
+// Report describes s, with its times moved back by skewMs.
+func (s *Set) Report(now, skewMs int64) (r Report) {
 	for i := range s.states {
 		switch st := &s.states[i]; {
 		case now >= st.end:
 		case st.id == banID && st.end == endless:
 			r.BannedUntilMs = Never
 		case st.id == banID:
-			r.BannedUntilMs = st.end - leadMs
+			r.BannedUntilMs = st.end - skewMs
 		case st.id == leasesID:
-			r.Leased, r.LeasesEndAtMs = st.holds.costAfter(now), st.end-leadMs
-			st.holds.root.reportLeases(&r, now, leadMs)
+			r.Leased, r.LeasesEndAtMs = st.holds.costAfter(now), st.end-skewMs
+			st.holds.root.reportLeases(&r, now, skewMs)
 		case st.id.isLimit():
-			r.Limits = append(r.Limits, s.usage(st.id, now, leadMs))
+			r.Limits = append(r.Limits, s.usage(st.storedID(), now, skewMs))
 		case s.find(st.id.shuts(), now).state == nil:
-			r.Limits = append(r.Limits, s.usage(st.id.shuts(), now, leadMs))
+			r.Limits = append(r.Limits, s.usage(st.storedID().shuts(), now, skewMs))
 		}
 	}
 	return r
 }
 
-func (s *Set) usage(id stateID, now, leadMs int64) Usage {
-	u, found := Usage{Limit: id.limit()}, s.find(id, now)
+func (s *Set) usage(stored stateID, now, skewMs int64) Usage {
+	id, _ := stored.split()
+	u, found := Usage{Limit: stored.limit()}, s.find(id, now)
 	if st := found.state; st != nil {
-		u.Used, u.ResetAtMs = id.algorithm().used(st, now), st.end-leadMs
+		u.Used, u.ResetAtMs = id.algorithm().used(st, now), st.end-skewMs
 	}
 	if found.lockoutEnd != 0 {
-		u.LockedUntilMs = found.lockoutEnd - leadMs
+		u.LockedUntilMs = found.lockoutEnd - skewMs
 	}
 	u.ResetAtMs = max(u.ResetAtMs, u.LockedUntilMs)
 	return u
 }
 
-func (n *node) reportLeases(r *Report, now, leadMs int64) {
+func (n *node) reportLeases(r *Report, now, skewMs int64) {
 	if n == nil || len(r.Leases) == MaxReportedLeases {
 		return
 	}
 	if n.order > now {
-		if n.left.reportLeases(r, now, leadMs); len(r.Leases) < MaxReportedLeases {
-			r.Leases = append(r.Leases, LeaseUsage{n.name, n.cost, n.order - leadMs})
+		if n.left.reportLeases(r, now, skewMs); len(r.Leases) < MaxReportedLeases {
+			r.Leases = append(r.Leases, LeaseUsage{n.name, n.cost, n.order - skewMs})
 		}
 	}
-	n.right.reportLeases(r, now, leadMs)
+	n.right.reportLeases(r, now, skewMs)
 }

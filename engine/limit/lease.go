@@ -57,7 +57,7 @@ func (s *Set) Acquire(c *Claim, now int64, d *Decision) (changed bool) {
 	d.Remaining = max(0, c.Max-others(now)-c.Cost)
 	st = s.open(leasesID, now)
 	s.putHold(st, c.Holder, hold{order: now + c.TTL.Milliseconds(), cost: c.Cost})
-	s.dropHolds(st, func(h hold) bool { return h.order <= now })
+	s.dropEndedHolds(st, now)
 	st.end = st.holds.lastOrder()
 	d.ResetAtMs = st.end
 	return true
@@ -81,4 +81,26 @@ func (s *Set) Release(holder string, now int64) bool {
 	st.end = st.holds.lastOrder()
 	s.dropEnded(now)
 	return true
+}
+
+func (s *Set) putHold(st *state, name string, h hold) {
+	if st.holds == nil {
+		st.holds = new(holds)
+	}
+	if st.holds.put(name, h, s.back); st.holds.root == nil {
+		st.holds = nil
+	}
+}
+
+// dropEndedHolds removes the first few holds that have ended: more than any call
+// adds, and too few to hold anyone up.
+func (s *Set) dropEndedHolds(st *state, now int64) {
+	const few = 16
+	for i := 0; i < few && st.holds != nil; i++ {
+		first := st.holds.first()
+		if first.order > now {
+			return
+		}
+		s.putHold(st, first.name, hold{})
+	}
 }

@@ -2,8 +2,8 @@
 // limit, and the compact form in which a key's counts are stored.
 //
 // Everything here is a pure function of state, time and request: there are no
-// locks, clocks or I/O. Times are Unix milliseconds and must never go back from
-// one call on a [Set] to the next. All arithmetic is in integers.
+// locks, clocks or I/O. Times are milliseconds on a steady clock, and must never
+// go back from one call on a [Set] to the next. All arithmetic is in integers.
 package limit
 
 import (
@@ -31,7 +31,8 @@ type Limit struct {
 	Aligned bool
 	// Shadow keeps a separate count, and admits what it would have refused.
 	Shadow bool
-	// Calendar takes the place of Window, for Fixed.
+	// Calendar takes the place of Window, for Fixed. Its day and zone may differ
+	// from call to call: an open window keeps its count and its end.
 	Calendar Calendar
 	// Max may differ from call to call: what was used stays used.
 	Max int64
@@ -71,6 +72,9 @@ type Request struct {
 	Peek bool
 	// Force charges the cost whether or not it fits. The decision says whether it did fit.
 	Force bool
+	// AnyLockout makes the lockout of any limit on the key shut this one too.
+	// With it, a lockout outlasts a change to the limit's algorithm or window.
+	AnyLockout bool
 }
 
 // ErrForcedPeek is returned for a call that has both Force and Peek.

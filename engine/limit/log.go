@@ -3,9 +3,8 @@ package limit
 import (
 	"math"
 	"sort"
-	"unsafe"
 
-	"rlserver/engine/internal/deque"
+	"rlserver/engine/internal/undo"
 )
 
 // A log is a list of (millisecond, cost) entries, oldest first, never empty.
@@ -15,29 +14,28 @@ import (
 // small enough to be stored beside its key and walked from the start. Walking
 // a long one would stall the server, so it is cut into chunks that each note
 // their own position: a query is a binary search and a walk of one chunk.
+// A refund changes an entry where it is; see reduce.
 //
 // Invariants:
-//   - The chunks, then the tail, then newest hold the entries in order, and
-//     walking a run to its end arrives at the position of whatever is next.
+//   - The chunks, then the tail, then newest hold the entries in order. Walking
+//     a run to its end arrives at the running total of whatever is next, and at
+//     a time no later than it.
+//   - In a short log, the newest entry has a cost, unless it is the only one.
 //   - The newest entry is not coded, so that charges in one millisecond merge.
 //   - Running totals may wrap around. Only their differences are used.
 type log struct {
-	chunks *deque.Deque[chunk] // nil while the log is short
+	long   *chunks // nil while the log is short
 	tail   run
 	newest position
 	total  int64 // the running total of cost, through the newest entry
-	// unsaved counts the chunks that were added since the last save.
-	unsaved int
 
 	// buf holds the tail once it has been changed. Until then the tail may be
 	// a view of the bytes it was decoded from, which are never written.
 	buf []byte
 }
 
-const (
-	maxShortBytes = 512 // the longest tail of a log with no chunks
-	chunkBytes    = 47  // makes a chunk one cache line
-)
+// maxShortBytes is the longest tail of a log with no chunks.
+const maxShortBytes = 512
 
 // A position is the time of an entry and the running total of cost before it.
 type position struct{ at, before int64 }
@@ -66,20 +64,6 @@ func appendEntry(coded []byte, gap, cost int64) []byte {
 	return appendNumber(appendNumber(coded, gap<<1|1), cost)
 }
 
-// A chunk is a run that owns its bytes.
-type chunk struct {
-	position
-	size  uint8
-	coded [chunkBytes]byte
-}
-
-func (c *chunk) run() run { return run{c.position, c.coded[:c.size]} }
-
-func (c *chunk) set(r run) {
-	c.position = r.position
-	c.size = uint8(copy(c.coded[:], r.coded))
-}
-
 // start makes l a log of one entry that costs nothing yet.
 func (l *log) start(now int64) {
 	first := position{at: now}
@@ -87,8 +71,8 @@ func (l *log) start(now int64) {
 }
 
 func (l *log) oldest() position {
-	if l.chunks != nil {
-		return l.chunks.At(0).position
+	if l.long != nil {
+		return l.long.position(0)
 	}
 	return l.tail.position
 }
@@ -115,7 +99,7 @@ func (l *log) lastToDrop(allowance int64) int64 {
 // rest of the run in which it stopped.
 func (l *log) seek(cutoff, allowance int64) (int, run) {
 	passed, r := 0, l.tail
-	if l.chunks != nil {
+	if l.long != nil {
 		passed, r = l.seekRun(cutoff, allowance)
 	}
 	p, i := r.position, 0
@@ -131,11 +115,11 @@ func (l *log) seek(cutoff, allowance int64) (int, run) {
 
 // seekRun returns the run of a long log in which seek will stop, and its index.
 func (l *log) seekRun(cutoff, allowance int64) (int, run) {
-	n := l.chunks.Len()
+	n := l.long.Len()
 	stopsIn := func(i int) bool {
-		end := &l.tail.position
+		end := l.tail.position
 		if i+1 < n {
-			end = &l.chunks.At(i + 1).position
+			end = l.long.position(i + 1)
 		}
 		return end.at > cutoff && l.total-end.before <= allowance
 	}
@@ -146,7 +130,7 @@ func (l *log) seekRun(cutoff, allowance int64) (int, run) {
 	if i == n {
 		return n, l.tail
 	}
-	return i, l.chunks.At(i).run()
+	return i, l.long.run(i)
 }
 
 // dropThrough removes the entries no later than cutoff, which must be earlier
@@ -156,12 +140,15 @@ func (l *log) dropThrough(cutoff int64) {
 		return
 	}
 	passed, rest := l.seek(cutoff, math.MaxInt64)
-	if l.chunks != nil && passed < l.chunks.Len() {
-		l.chunks.DropFront(passed)
-		l.chunks.At(0).set(rest)
+	if l.long != nil && passed < l.long.Len() {
+		l.long.dropFront(passed)
+		l.long.set(0, rest)
 		return
 	}
-	l.chunks, l.tail = nil, rest
+	wasLong := l.long != nil
+	if l.long, l.tail = nil, rest; wasLong {
+		l.dropRefundedEnd()
+	}
 }
 
 // add records a charge no earlier than the newest.
@@ -171,7 +158,7 @@ func (l *log) add(now, cost int64) {
 		l.buf = appendEntry(l.buf, now-l.newest.at, l.total-l.newest.before)
 		l.tail.coded = l.buf
 		l.newest = position{now, l.total}
-		if l.chunks != nil || len(l.buf) > maxShortBytes {
+		if l.long != nil || len(l.buf) > maxShortBytes {
 			l.cutChunks()
 		}
 	}
@@ -181,8 +168,8 @@ func (l *log) add(now, cost int64) {
 // cutChunks moves entries from the tail into chunks until the tail is no longer
 // than one.
 func (l *log) cutChunks() {
-	if l.chunks == nil {
-		l.chunks = new(deque.Deque[chunk])
+	if l.long == nil {
+		l.long = new(chunks)
 	}
 	for len(l.tail.coded) > chunkBytes {
 		p, i := l.tail.position, 0
@@ -193,21 +180,67 @@ func (l *log) cutChunks() {
 			}
 			p, i = next, after
 		}
-		var c chunk
-		c.set(run{l.tail.position, l.tail.coded[:i]})
+		l.long.push(run{l.tail.position, l.tail.coded[:i]})
 		l.tail = run{p, l.tail.coded[i:]}
-		l.chunks.PushBack(c)
-		l.unsaved++
+	}
+}
+
+// reduce takes an amount off the entry at a time, which must have that much.
+func (l *log) reduce(at, amount int64, back *undo.Log) {
+	switch {
+	case at == l.newest.at:
+		l.total -= amount
+		l.dropRefundedEnd()
+	case at >= l.tail.at:
+		l.buf = append(l.buf[:0], l.tail.coded...)
+		l.tail = run{l.tail.position, l.buf}.reduced(at, amount)
+		l.newest.before -= amount
+		l.total -= amount
+	default:
+		l.long.reduce(at, amount, back)
+	}
+}
+
+// reduced takes an amount off the entry at a time, and removes the entry if
+// nothing is left of it. It overwrites r.coded, which never needs more bytes.
+func (r run) reduced(at, amount int64) run {
+	var previous position
+	p, previousStart, start := r.position, 0, 0
+	next, end := p.next(r.coded, 0)
+	for p.at != at {
+		previous, previousStart, p, start = p, start, next, end
+		next, end = p.next(r.coded, start)
+	}
+	var changed []byte
+	switch cost := next.before - p.before - amount; {
+	case cost > 0:
+		changed = appendEntry(r.coded[:start], next.at-p.at, cost)
+	case start > 0:
+		changed = appendEntry(r.coded[:previousStart], next.at-previous.at, p.before-previous.before)
+	default:
+		changed, r.at = r.coded[:0], next.at
+	}
+	return run{r.position, append(changed, r.coded[end:]...)}
+}
+
+// dropRefundedEnd makes the last entry of the tail the newest, for as long as
+// the newest has no cost.
+func (l *log) dropRefundedEnd() {
+	for l.total == l.newest.before && len(l.tail.coded) > 0 {
+		p, start := l.tail.position, 0
+		for next, end := p.next(l.tail.coded, 0); end < len(l.tail.coded); next, end = p.next(l.tail.coded, start) {
+			p, start = next, end
+		}
+		l.newest, l.tail.coded = p, l.tail.coded[:start]
+	}
+	if len(l.tail.coded) == 0 {
+		l.tail.position = l.newest
 	}
 }
 
 // size returns the bytes of memory that l refers to.
 func (l *log) size() int {
-	size := cap(l.buf)
-	if l.chunks != nil {
-		size += l.chunks.Cap() * int(unsafe.Sizeof(chunk{}))
-	}
-	return size
+	return cap(l.buf) + l.long.size()
 }
 
 // encode appends a short log, all but the time of its newest entry.

@@ -11,8 +11,12 @@ import (
 // A Set that is reused through Reset or Decode stops allocating.
 type Set struct {
 	states []state
+	tokens *tokenTable // nil if there are none
 	back   *undo.Log
 	skewMs int64 // see SetSkew
+
+	spareTokens *tokenTable // the last that Decode used
+	outdated    bool        // see upgrade
 }
 
 // found is what a Set has that bears on one limit.
@@ -52,7 +56,7 @@ func (s *Set) add(id stateID) *state {
 	n := len(s.states)
 	s.states = slices.Grow(s.states, 1)[:n+1]
 	st := &s.states[n]
-	st.id, st.end, st.count, st.previous = id, 0, 0, 0
+	st.id, st.end, st.count, st.previous, st.mark, st.calendar = id, 0, 0, 0, 0, 0
 	return st
 }
 
@@ -74,14 +78,17 @@ func (s *Set) dropEnded(now int64) {
 }
 
 // letGo is called as a state goes out of use, so that add finds nothing in it.
-func (st *state) letGo() { st.holds, st.log.chunks = nil, nil }
+func (st *state) letGo() { st.holds, st.log.long = nil, nil }
 
 // Reset empties a Set that is Short.
-func (s *Set) Reset() { s.states = s.states[:0] }
+func (s *Set) Reset() { s.states, s.tokens = s.states[:0], nil }
 
-// End returns the time from which nothing in s counts.
+// End returns the time from which nothing in s counts, and no token is remembered.
 func (s *Set) End() int64 {
 	var end int64
+	if s.tokens != nil {
+		end = s.tokens.keepUntil
+	}
 	for i := range s.states {
 		end = max(end, s.states[i].end)
 	}
@@ -91,7 +98,8 @@ func (s *Set) End() int64 {
 // Detach moves the contents of s to a new Set that no longer refers to the
 // bytes s was decoded from, and leaves s empty.
 func (s *Set) Detach() *Set {
-	moved := &Set{states: s.cloneStates()}
+	moved := &Set{states: s.cloneStates(), tokens: s.tokens}
+	s.spareTokens = nil
 	for i := range s.states {
 		s.states[i].letGo()
 	}
@@ -104,7 +112,7 @@ func (s *Set) cloneStates() []state {
 	states := slices.Clone(s.states)
 	for i := range states {
 		st := &states[i]
-		if st.id.kind() != Sliding {
+		if !st.hasLog() {
 			st.log = log{} // left behind by an earlier use of s
 		}
 		if st.id.kind() != Bucket {
@@ -117,32 +125,49 @@ func (s *Set) cloneStates() []state {
 }
 
 // UndoWith makes back able to take back what is done to s from now until the
-// next call, all of it at this instant. With nil, changes are final.
+// next call, all of it at this instant. With nil, changes are final. A Set that
+// is kept as it is needs this call before each use.
 //
 // Long logs are not copied: with the old entries gone, a charge can only add to
-// their ends.
+// their ends, and a refund notes what it overwrites.
 func (s *Set) UndoWith(back *undo.Log, now int64) {
+	if s.back = nil; s.outdated {
+		s.upgrade(now)
+	}
 	if s.back = back; back == nil {
 		return
 	}
 	s.dropEnded(now)
 	for i := range s.states {
-		if st := &s.states[i]; st.log.chunks != nil && now < logEnd(st) {
+		switch st := &s.states[i]; {
+		case st.log.long == nil:
+		case st.id.kind() == Bucket:
+			bucket{}.dropDrained(st, now)
+		default:
 			st.log.dropThrough(now - st.id.window())
 		}
 	}
 	before := s.cloneStates()
 	for i := range before {
-		if log := &before[i].log; log.chunks != nil {
-			log.chunks = new(*log.chunks)
+		if log := &before[i].log; log.long != nil {
+			log.long = new(*log.long)
 		}
 	}
-	back.Add(func() { s.states = before })
+	tokens, header := s.tokens, tokenHeader{}
+	if tokens != nil {
+		header = tokens.tokenHeader
+		header.targets = slices.Clone(header.targets)
+	}
+	back.Add(func() {
+		if s.states, s.tokens = before, tokens; tokens != nil {
+			tokens.tokenHeader, tokens.sweeps = header, [Urgencies]tokenSweep{}
+		}
+	})
 }
 
 // Size returns the bytes of memory that s holds.
 func (s *Set) Size() int {
-	size := int(unsafe.Sizeof(*s)) + cap(s.states)*int(unsafe.Sizeof(state{}))
+	size := int(unsafe.Sizeof(*s)) + cap(s.states)*int(unsafe.Sizeof(state{})) + s.tokens.size()
 	for i := range s.states {
 		size += s.states[i].log.size() + s.states[i].holds.size()
 	}

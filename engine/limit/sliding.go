@@ -1,37 +1,21 @@
 package limit
 
+import "rlserver/engine/internal/undo"
+
 // sliding counts a charge made at t until, and not at, t + window.
 //
 // It is exact: no span of the window ever holds more than the limit. It keeps
 // a few bytes for each millisecond in which something was admitted.
-//
-// A charge with a token is only in the holds. In the log, settling it would
-// move the running totals of every later entry.
 type sliding struct{}
 
-func (sliding) used(s *state, now int64) int64 {
-	if s.holds == nil {
-		return s.log.costAfter(now - s.id.window())
-	}
-	used := s.holds.costAfter(now)
-	if now < logEnd(s) {
-		used += s.log.costAfter(now - s.id.window())
-	}
-	return used
-}
+func (sliding) used(s *state, now int64) int64 { return s.log.costAfter(now - s.id.window()) }
 
-// logEnd returns the time from which nothing in the log counts.
-func logEnd(s *state) int64 { return s.log.newest.at + s.id.window() }
-
-func (a sliding) freeAt(s *state, now, allowance int64) int64 {
-	if s.holds == nil {
-		return s.log.lastToDrop(allowance) + s.id.window()
-	}
-	return firstTime(now, s.end, func(t int64) bool { return a.used(s, t) <= allowance })
+func (sliding) freeAt(s *state, _, allowance int64) int64 {
+	return s.log.lastToDrop(allowance) + s.id.window()
 }
 
 func (sliding) charge(s *state, now, cost, _ int64) {
-	if s.end == 0 || now >= logEnd(s) {
+	if s.end == 0 {
 		s.log.start(now)
 	} else {
 		s.log.dropThrough(now - s.id.window())
@@ -40,17 +24,23 @@ func (sliding) charge(s *state, now, cost, _ int64) {
 	s.end = now + s.id.window()
 }
 
-func (sliding) hold(s *state, now, cost, _ int64) hold {
-	if s.end == 0 || now >= logEnd(s) {
-		s.log.start(now - s.id.window()) // a log is never empty, but this one has ended
-	}
-	s.end = now + s.id.window()
-	return hold{order: s.end, cost: cost}
+func (a sliding) chargeAt(s *state, now, cost, rate, _ int64) int64 {
+	a.charge(s, now, cost, rate)
+	return now
 }
 
-func (sliding) counts(_ *state, h hold, now int64) bool { return now < h.order }
+func (sliding) countsUntil(s *state, place int64) int64 { return place + s.id.window() }
 
-func (sliding) settle(s *state, _ hold, _, _ int64) { s.end = max(logEnd(s), s.holds.lastOrder()) }
+func (a sliding) refund(s *state, now, place, amount int64, back *undo.Log) {
+	s.log.reduce(place, amount, back)
+	if s.end = now; s.log.total != s.log.oldest().before {
+		s.end = max(now, a.freeAt(s, now, 0))
+	}
+}
+
+func (sliding) counted(s *state, now, _ int64) span {
+	return span{first: now - s.id.window() + 1, last: now}
+}
 
 func (sliding) encode(b []byte, s *state) []byte { return s.log.encode(b) }
 

@@ -8,15 +8,28 @@ type state struct {
 	id  stateID
 	end int64 // when nothing in it counts any more
 
-	count    int64  // Fixed, Counter: the cost admitted in the last window charged. Bucket: the tokens taken
-	previous int64  // Counter: the cost admitted in the window before that. Bucket: see bucket.hold
-	holds    *holds // the charges that have names; nil if there are none
-	drain    drain  // Bucket
-	log      log    // Sliding
+	// count is, for Fixed and Counter, the cost admitted in the last window
+	// charged; for Bucket, the tokens taken; and for a lockout, how much has to
+	// be refunded for it to end, or zero if no refund can end it.
+	count    int64
+	previous int64   // Counter: the cost admitted in the window before that
+	mark     int64   // Fixed, Bucket: the place of the first charge with an ID, or zero
+	calendar stateID // Fixed: the day and zone with which the window opened
+	holds    *holds  // the leases; nil in other states, but for upgrade.go
+	drain    drain   // Bucket
+	log      log     // Sliding, and a Bucket that has a mark
+	cause    span    // a lockout with a count: the charges that counted when it began
 }
 
-// A stateID is the part of a Limit that a state belongs to: all but its amounts.
-// It is stored as a varint, so what is rare is in the high bits.
+// hasLog reports whether st.log is in use.
+func (st *state) hasLog() bool {
+	return st.id.kind() == Sliding || st.id.kind() == Bucket && st.mark != 0
+}
+
+// A stateID is the part of a Limit that a state belongs to: all but its amounts
+// and its calendar's day and zone. It is stored as a varint together with those
+// two, so what is rare is in the high bits. Bits from 47 up are free, and so are
+// the algorithms from 6 to 13.
 type stateID uint64
 
 const (
@@ -28,6 +41,9 @@ const (
 	idCalendar    = 1 << 42
 	idShutShift   = 43 // for a lockout, the algorithm of the limit that it shuts
 
+	idDayAndZone = idWindowMask &^ 3 << idWindowShift
+
+	tokensID = stateID(tokenSection)
 	leasesID = stateID(Lease)
 	banID    = stateID(shut)
 )
@@ -41,12 +57,31 @@ func (l *Limit) stateID() stateID {
 		id |= idShadow
 	}
 	if c := l.Calendar; c.Period != 0 {
-		id = id&^idAligned | idCalendar | (stateID(c.Period)|stateID(max(c.Day, 1))<<2|stateID(c.Zone)<<7)<<idWindowShift
+		id = id&^idAligned | idCalendar | stateID(c.Period)<<idWindowShift
 	}
 	return id
 }
 
-// limit undoes stateID.
+// dayAndZone returns the bits that c adds to a stored ID.
+func (c Calendar) dayAndZone() stateID {
+	if c.Period == 0 {
+		return 0
+	}
+	return (stateID(max(c.Day, 1))<<2 | stateID(c.Zone)<<7) << idWindowShift
+}
+
+// split takes a stored ID apart.
+func (id stateID) split() (count, dayAndZone stateID) {
+	if id&idCalendar == 0 {
+		return id, 0
+	}
+	return id &^ idDayAndZone, id & idDayAndZone
+}
+
+// storedID undoes split.
+func (st *state) storedID() stateID { return st.id | st.calendar }
+
+// limit returns the Limit of a stored ID.
 func (id stateID) limit() Limit {
 	l := Limit{Algorithm: id.kind(), Aligned: id.aligned(), Shadow: id&idShadow != 0}
 	if id&idCalendar != 0 {
@@ -65,6 +100,13 @@ func (id stateID) window() int64        { return int64(id >> idWindowShift & idW
 // isLimit is false for leases, a lockout and a ban.
 func (id stateID) isLimit() bool { return id.kind().isLimit() }
 
+// isLockout is false for a ban.
+func (id stateID) isLockout() bool { return id.kind() == shut && id != banID }
+
+// numbersPlaces reports whether the places of a limit's charges are serial numbers, not times.
+func (id stateID) numbersPlaces() bool { return id.kind() == Fixed || id.kind() == Bucket }
+
+// calendar is for a stored ID.
 func (id stateID) calendar() Calendar {
 	w := id.window()
 	c := Calendar{Period: Period(w & 3), Zone: Zone(w >> 7)}

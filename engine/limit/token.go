@@ -1,17 +1,13 @@
 package limit
 
 import (
-	"errors"
+	"encoding/binary"
 	"fmt"
 	"time"
 )
 
 // MaxNameBytes is the length of the longest token or holder.
 const MaxNameBytes = 512
-
-// TokenGrace is how long a token can be settled after its call, even if its
-// charge has stopped counting, and how long it is remembered once it is settled.
-const TokenGrace = 15 * time.Minute
 
 var errName = fmt.Errorf("want 1 to %d bytes", MaxNameBytes)
 
@@ -22,88 +18,92 @@ func checkName(name string) error {
 	return nil
 }
 
-// maxOwed is the most that settling can bring a limit to. Sums stay far from overflow.
-const maxOwed = 1000 * MaxAmount
+// TokenGrace is how long a token can be settled after its call, even if its
+// charge has stopped counting, and how long it is remembered once it is settled.
+const TokenGrace = 15 * time.Minute
 
-var errOwed = errors.New("settling at this cost would take what is used past 10^18")
+const graceMs = int64(TokenGrace / time.Millisecond)
 
-// remembers reports whether st, which may be nil, has a charge with this token that counts at time t.
-func remembers(st *state, token string, t int64) bool {
-	if st == nil || t >= st.end {
-		return false
-	}
-	h := st.holds.get(token)
-	return h.cost != 0 && st.id.algorithm().counts(st, h, t)
+// A token is what a key remembers of the calls that had one ID.
+//
+// It holds no part of any count. Its charges are in their limits like all
+// others, and it only says where. So forgetting a token changes no count.
+type token struct {
+	keepUntil int64 // it is remembered until then at least
+	noTTL     bool  // the default lifetimes apply
+	settled   bool
+	charges   []charge // oldest first
 }
 
-// chargeAmongHolds charges a request that has a token, or whose limit has had some.
-func (s *Set) chargeAmongHolds(st *state, r *Request, now int64) {
-	a := st.id.algorithm()
-	if r.ID == "" {
-		a.charge(st, now, r.Cost, r.Max)
-	} else {
-		s.putHold(st, r.ID, a.hold(st, now, r.Cost, r.Max))
-	}
-	s.dropHolds(st, func(h hold) bool { return !a.counts(st, h, now) })
+// A charge is a cost that a token has put on one limit: its reservation, or
+// what a settlement added to that.
+type charge struct {
+	target int   // the limit, as an index in tokenTable.targets
+	place  int64 // where in the limit it is; see algorithm.chargeAt
+	cost   int64
 }
 
-func (s *Set) putHold(st *state, name string, h hold) {
-	if st.holds == nil {
-		st.holds = new(holds)
+// nowhere is the place of a charge that can no longer be given back.
+const nowhere = 0
+
+// usualCharges is how many charges a token can have with no allocation.
+const usualCharges = 8
+
+// outlivesKeep reports whether t is also remembered for as long as it counts.
+func (t *token) outlivesKeep() bool { return t.noTTL && !t.settled }
+
+// An encoded token is keepUntil with two flags, and then its charges. A charge is
+// its target with two flags, its place, and its cost unless that is the same as
+// the last one's. A place that is a time is written as a distance from the last
+// such. So one more limit charged by the same call takes about two bytes.
+const (
+	flagBits = 2
+
+	flagNoTTL, flagSettled = 1, 2
+	flagTime, flagSameCost = 1, 2
+)
+
+func flag(set bool, value int64) int64 {
+	if set {
+		return value
 	}
-	if st.holds.put(name, h, s.back); st.holds.root == nil {
-		st.holds = nil
-	}
+	return 0
 }
 
-// dropHolds removes the first few holds that have ended: more than any call
-// adds, and too few to hold anyone up.
-func (s *Set) dropHolds(st *state, ended func(hold) bool) {
-	const few = 16
-	for i := 0; i < few && st.holds != nil; i++ {
-		first := st.holds.first()
-		if !ended(first.hold) {
-			return
+func (t *token) encode(b []byte, targets []target) []byte {
+	b = appendNumber(b, t.keepUntil<<flagBits|flag(t.noTTL, flagNoTTL)|flag(t.settled, flagSettled))
+	lastTime, lastCost := t.keepUntil-graceMs, int64(1)
+	for _, c := range t.charges {
+		isTime := !targets[c.target].id.numbersPlaces() && c.place != nowhere
+		b = appendNumber(b, int64(c.target)<<flagBits|flag(isTime, flagTime)|flag(c.cost == lastCost, flagSameCost))
+		if isTime {
+			b, lastTime = binary.AppendVarint(b, c.place-lastTime), c.place
+		} else {
+			b = appendNumber(b, c.place)
 		}
-		s.putHold(st, first.name, hold{})
-	}
-}
-
-// A Settlement gives the true cost of the charge that was made with a token.
-type Settlement struct {
-	Token string
-	// Cost may be more than was charged, even past the limit. Zero is a
-	// refund, after which the token is unknown.
-	Cost int64
-}
-
-// Validate reports what is wrong with a settlement built in Go.
-func (t Settlement) Validate() error {
-	if err := checkName(t.Token); err != nil {
-		return invalid("token", []byte(t.Token), err)
-	}
-	return checkAmount("cost", t.Cost)
-}
-
-// Settle changes the charge on every limit in which it still counts, in the
-// window that it was made in, and reports whether there was any.
-func (s *Set) Settle(t Settlement, now int64) (settled bool, err error) {
-	var found []*state
-	for i := range s.states {
-		if st := &s.states[i]; st.id.isLimit() && remembers(st, t.Token, now) {
-			if t.Cost > st.holds.get(t.Token).cost && max(st.id.algorithm().used(st, now), st.count) > maxOwed {
-				return false, errOwed
-			}
-			found = append(found, st)
+		if c.cost != lastCost {
+			b, lastCost = appendNumber(b, c.cost), c.cost
 		}
 	}
-	for _, st := range found {
-		h := st.holds.get(t.Token)
-		s.putHold(st, t.Token, hold{h.order, t.Cost, h.mark})
-		st.id.algorithm().settle(st, h, now, t.Cost-h.cost)
+	return b
+}
+
+// decodeToken reads what encode wrote, and appends its charges to buf.
+func decodeToken(b []byte, buf []charge) token {
+	head, i := readNumber(b, 0)
+	keepUntil := head >> flagBits
+	lastTime, lastCost := keepUntil-graceMs, int64(1)
+	for i < len(b) {
+		var target, place int64
+		target, i = readNumber(b, i)
+		if place, i = readNumber(b, i); target&flagTime != 0 {
+			lastTime += place>>1 ^ -(place & 1)
+			place = lastTime
+		}
+		if target&flagSameCost == 0 {
+			lastCost, i = readNumber(b, i)
+		}
+		buf = append(buf, charge{int(target >> flagBits), place, lastCost})
 	}
-	if len(found) > 0 {
-		s.dropEnded(now)
-	}
-	return len(found) > 0, nil
+	return token{keepUntil, head&flagNoTTL != 0, head&flagSettled != 0, buf}
 }

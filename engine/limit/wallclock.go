@@ -25,11 +25,14 @@ func (s *Set) Realign(now, oldSkewMs, newSkewMs int64) (changed bool) {
 		// After a small step back, the next boundary may be the window's own
 		// start. Ending there would give the same period a second allowance.
 		if wallEnd > wall && (stepBack < 0 || stepBack > smallStepMs) {
-			wallEnd = st.id.nextBoundary(wall)
+			wallEnd = st.storedID().nextBoundary(wall)
 		}
 		end := max(now, wallEnd+newSkewMs)
 		changed = changed || end != st.end
 		st.end = end
+	}
+	if changed {
+		s.tokens.mayLapse(now)
 	}
 	return changed
 }
@@ -37,7 +40,8 @@ func (s *Set) Realign(now, oldSkewMs, newSkewMs int64) (changed bool) {
 func (id stateID) followsWallClock() bool { return id&(idAligned|idCalendar) != 0 }
 
 // nextBoundary returns the end of the aligned or calendar window that a time is
-// in. Both are by the wall clock, which may be set to before the epoch.
+// in. Both are by the wall clock, which may be set to before the epoch. It is
+// for a stored ID.
 func (id stateID) nextBoundary(wall int64) int64 {
 	if id&idCalendar != 0 {
 		return id.calendar().end(wall)

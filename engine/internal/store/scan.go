@@ -8,6 +8,9 @@ type Cursor uint64
 // End is the cursor after the last key of the last shard.
 const End Cursor = 1 << (64 - prefixShift)
 
+// FirstCursor returns the cursor at which a shard starts.
+func FirstCursor(shard uint) Cursor { return Cursor(shard) * (End / Shards) }
+
 func (c Cursor) hash() Hash { return Hash(c) << prefixShift }
 
 // Shard returns the shard that c is in.
