@@ -4,13 +4,13 @@ package main
 
 import "fmt"
 
-// A bar is a race and the two throughputs in it.
+// A bar is a comparison and the two throughputs in it.
 type bar struct {
-	race
+	comparison
 	ours, theirs, ratio float64
 }
 
-// drawChart returns an SVG with a pair of bars for each race, on one scale.
+// drawChart returns an SVG with a pair of bars for each comparison, on one scale.
 func drawChart(bars []bar) []byte {
 	const (
 		width, left, longest = 760, 230, 400
@@ -37,8 +37,8 @@ func drawChart(bars []bar) []byte {
 				`<rect x="%d" y="%d" width="%.1f" height="14" fill="%s"/><text x="%.1f" y="%d">%.0f%s</text>`+"\n",
 				left-8, y+11, name, left, y, length, color, left+length+6, y+11, value/1e3, note)
 		}
-		draw(y, b.race.ours.String(), b.ours, ourColor, fmt.Sprintf(` <tspan font-weight="bold">(%.1fx)</tspan>`, b.ratio))
-		draw(y+15, b.race.theirs.String(), b.theirs, theirColor, "")
+		draw(y, b.comparison.ours.String(), b.ours, ourColor, fmt.Sprintf(` <tspan font-weight="bold">(%.1fx)</tspan>`, b.ratio))
+		draw(y+15, b.comparison.theirs.String(), b.theirs, theirColor, "")
 	}
 	return append(svg, "</svg>\n"...)
 }

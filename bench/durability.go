@@ -14,7 +14,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"rlserver/bench/internal/load"
-	"rlserver/bench/internal/peer"
+	"rlserver/bench/internal/proc"
 )
 
 const (
@@ -26,19 +26,18 @@ const (
 
 // loading times a start after kill -9, from the new process to its first reply.
 func (b *bench) loading(ctx context.Context) error {
-	t := b.report.table("Starting from disk", "keys", "calls a key", "ms to the first reply")
+	t := b.report.section("Starting from disk", "keys", "calls a key", "ms to the first reply")
 	for _, f := range []fill{{ours: rlSliding, keys: 1_000_000, calls: 1}, {ours: rlSliding, keys: 1_000_000, calls: 5}, {ours: rlSliding, keys: 10_000_000, calls: 1}} {
 		name := fmt.Sprintf("loading keys=%d calls=%d", f.keys, f.calls)
-		if !b.Only.MatchString(name) {
+		if !b.selected(name) {
 			continue
 		}
-		log.Print(name)
 		var times []float64
-		err := b.with(ctx, b.rlserver.With("--dir", "counts"), func(p *peer.Process) error {
+		err := b.with(ctx, b.rlserver.With("--dir", dataDir), func(p *proc.Process) error {
 			if err := cmp.Or(fillKeys(ctx, p, f.ours, f.keys, f.calls), p.Client.Save(ctx).Err()); err != nil {
 				return err
 			}
-			for range min(b.Rounds, memoryRounds) {
+			for range b.Rounds {
 				took, err := p.Restart(ctx)
 				if keys := p.Client.DBSize(ctx).Val(); err != nil || keys != int64(f.keys) {
 					return cmp.Or(err, fmt.Errorf("%d keys came back", keys))
@@ -52,37 +51,34 @@ func (b *bench) loading(ctx context.Context) error {
 		}
 		t.row(fmt.Sprint(f.keys), fmt.Sprint(f.calls), b.report.atMost(name, "%.0f", median(times), float64(loadTargetMs*f.keys/1e6)))
 	}
-	t.print()
 	return nil
 }
 
-// waiting times one call at a time, where each waits for a disk or a cluster.
-func (b *bench) waiting(ctx context.Context) error {
-	t := b.report.table("One call at a time", "RL.SLIDING with", "p50 µs", "p99 µs")
+// latency times one call at a time, where each waits for a disk or a cluster.
+func (b *bench) latency(ctx context.Context) error {
+	t := b.report.section("One call at a time", "RL.SLIDING with", "p50 µs", "p99 µs")
 	for _, s := range []setup{syncAlways, threeNodes, viaFollower} {
-		r := race{pipeline: 1, shape: shape{connections: 1}}
-		if name := "latency " + s.name; b.Only.MatchString(name) {
-			log.Print(name)
-			laps, err := b.round(ctx, r, entrant{s, rlSliding})
-			if err != nil {
-				return fmt.Errorf("%s: %w", name, err)
-			}
-			t.row(s.name, fmt.Sprintf("%.0f", laps[0].p50), fmt.Sprintf("%.0f", laps[0].p99))
+		if !b.selected(s.name) {
+			continue
 		}
+		results, err := b.round(ctx, 1, shape{connections: 1}, subject{s, rlSliding})
+		if err != nil {
+			return err
+		}
+		t.row(s.name, fmt.Sprintf("%.0f", results[0].p50), fmt.Sprintf("%.0f", results[0].p99))
 	}
-	t.print()
 	return nil
 }
 
 // failover times from a signal to the leader until a follower's client gets a decision.
 func (b *bench) failover(ctx context.Context) error {
-	t := b.report.table("Losing the leader", "by", "median ms", "longest ms")
+	t := b.report.section("Losing the leader", "by", "median ms", "longest ms")
 	for _, loss := range []struct {
 		name   string
 		signal syscall.Signal
 	}{{"kill -9", syscall.SIGKILL}, {"SIGSTOP", syscall.SIGSTOP}} {
 		name := "failover " + loss.name
-		if !b.Only.MatchString(name) {
+		if !b.selected(name) {
 			continue
 		}
 		var times []float64
@@ -96,12 +92,11 @@ func (b *bench) failover(ctx context.Context) error {
 		}
 		t.row(loss.name, fmt.Sprintf("%.0f", median(times)), b.report.atMost(name, "%.0f", slices.Max(times), failoverTargetMs))
 	}
-	t.print()
 	return nil
 }
 
 func (b *bench) loseLeader(ctx context.Context, signal syscall.Signal) (time.Duration, error) {
-	d, err := viaFollower.start(ctx, b)
+	d, err := b.deploy(ctx, viaFollower)
 	if err != nil {
 		return 0, err
 	}
@@ -128,17 +123,16 @@ func (b *bench) loseLeader(ctx context.Context, signal syscall.Signal) (time.Dur
 	return 0, err
 }
 
-// writing measures all that the first process writes, to disks and sockets, for calls that
-// are each synced alone. What is on the key beforehand must make no difference.
-func (b *bench) writing(ctx context.Context) error {
-	t := b.report.table("Bytes written for one call", "with", "call", "on a key of 1,000", "of 100,000", "ratio")
+// bytesWritten measures all that the first process writes, to disks and sockets, for calls that
+// are each synced alone. The size of the key must make no difference.
+func (b *bench) bytesWritten(ctx context.Context) error {
+	t := b.report.section("Bytes written for one call", "with", "call", "on a key of 1,000", "of 100,000", "ratio")
 	for _, s := range []setup{syncAlways, threeNodes} {
 		for _, line := range []string{"ZADD z " + load.Unique + " " + load.Number, "RL.SLIDING t 1000000 1h ID " + load.Number} {
 			name := fmt.Sprintf("written %s, %.10s", s.name, line)
-			if !b.Only.MatchString(name) {
+			if !b.selected(name) {
 				continue
 			}
-			log.Print(name)
 			small, errSmall := b.bytesPerCall(ctx, s, line, smallSet)
 			large, errLarge := b.bytesPerCall(ctx, s, line, largeSet)
 			if err := cmp.Or(errSmall, errLarge); err != nil {
@@ -148,13 +142,12 @@ func (b *bench) writing(ctx context.Context) error {
 			t.row(s.name, call, fmt.Sprintf("%.0f", small), fmt.Sprintf("%.0f", large), b.report.atMost(name, "%.2fx", large/small, writtenTarget))
 		}
 	}
-	t.print()
 	return nil
 }
 
 func (b *bench) bytesPerCall(ctx context.Context, s setup, line string, size int) (float64, error) {
 	const calls = 500
-	d, err := s.start(ctx, b)
+	d, err := b.deploy(ctx, s)
 	if err != nil {
 		return 0, err
 	}

@@ -14,7 +14,7 @@ import (
 	"slices"
 	"time"
 
-	"rlserver/bench/internal/peer"
+	"rlserver/bench/internal/proc"
 )
 
 const (
@@ -40,39 +40,38 @@ var (
 	middlewareLoads = []clientLoad{{"admitted", 2_000_000, hotKeys}, {"refused", 2_000_000, 100}}
 )
 
-// A clientLap is what the driver prints, or the medians of several.
-type clientLap struct {
+// A clientSample is what the driver prints, or the medians of several.
+type clientSample struct {
 	Admitted                 int
 	Nanoseconds, Allocations float64 // for each call
 }
 
-// A subject is a limiter that the driver knows, and its server if it has one.
-type subject struct {
+// A goLimiter is a limiter that the driver knows, and its server if it has one.
+type goLimiter struct {
 	name   string
-	server *peer.Program
+	server *proc.Program
 }
 
 // goClient measures the client on rlserver beside redis_rate on Redis, which is
 // a token bucket.
 func (b *bench) goClient(ctx context.Context) error {
 	const name = "Go client"
-	if !b.Only.MatchString(name) {
+	if !b.selected(name) {
 		return nil
 	}
-	subjects := []subject{{"redis_rate", &b.redis}, {"client bucket", &b.rlserver}, {"client sliding", &b.rlserver}}
-	laps, err := b.compareClients(ctx, name, remoteLoad, subjects)
+	limiters := []goLimiter{{"redis_rate", &b.redis}, {"client bucket", &b.rlserver}, {"client sliding", &b.rlserver}}
+	samples, err := b.compareClients(ctx, name, remoteLoad, limiters)
 	if err != nil {
 		return err
 	}
-	t := b.report.table(fmt.Sprintf("The Go client beside redis_rate, %d goroutines", clientGoroutines),
+	t := b.report.section(fmt.Sprintf("The Go client beside redis_rate, %d goroutines", clientGoroutines),
 		"ours", "thousands a second", "ratio", "allocations each")
-	for i, ours := range laps[1:] {
-		theirs, limit := laps[0], subjects[i+1].name
+	for i, ours := range samples[1:] {
+		theirs, limit := samples[0], limiters[i+1].name
 		t.row(limit, fmt.Sprintf("%.0f / %.0f", 1e6/ours.Nanoseconds, 1e6/theirs.Nanoseconds),
 			b.report.atLeast(name+": "+limit, "%.2fx", theirs.Nanoseconds/ours.Nanoseconds, clientTarget),
 			fmt.Sprintf("%.1f / %.1f", ours.Allocations, theirs.Allocations))
 	}
-	t.print()
 	return nil
 }
 
@@ -80,54 +79,53 @@ func (b *bench) goClient(ctx context.Context) error {
 // each counting in its own process. Counter is the algorithm that httprate has,
 // and sliding is our default.
 func (b *bench) middleware(ctx context.Context) error {
-	t := b.report.table(fmt.Sprintf("Embedded middleware beside httprate, %d goroutines", clientGoroutines),
+	t := b.report.section(fmt.Sprintf("Embedded middleware beside httprate, %d goroutines", clientGoroutines),
 		"requests", "ours", "ns added", "ratio", "allocations each")
-	subjects := []subject{{name: bareHandler}, {name: "httprate"}, {name: "httplimit counter"}, {name: "httplimit sliding"}}
+	limiters := []goLimiter{{name: bareHandler}, {name: "httprate"}, {name: "httplimit counter"}, {name: "httplimit sliding"}}
 	for _, load := range middlewareLoads {
 		name := "middleware, " + load.name
-		if !b.Only.MatchString(name) {
+		if !b.selected(name) {
 			continue
 		}
-		laps, err := b.compareClients(ctx, name, load, subjects)
+		samples, err := b.compareClients(ctx, name, load, limiters)
 		if err != nil {
 			return err
 		}
-		bare, theirs := laps[0], laps[1]
-		for i, ours := range laps[2:] {
-			limit := subjects[i+2].name
+		bare, theirs := samples[0], samples[1]
+		for i, ours := range samples[2:] {
+			limit := limiters[i+2].name
 			ourAdded, theirAdded := ours.Nanoseconds-bare.Nanoseconds, theirs.Nanoseconds-bare.Nanoseconds
 			t.row(load.name, limit, fmt.Sprintf("%.0f / %.0f", ourAdded, theirAdded),
 				b.report.atMost(name+": "+limit, "%.2fx", ourAdded/theirAdded, middlewareTarget),
 				fmt.Sprintf("%.1f / %.1f", ours.Allocations, theirs.Allocations))
 		}
 	}
-	t.print()
 	return nil
 }
 
-// bareHandler is the subject with no limiter.
+// bareHandler is the limiter with no limiter.
 const bareHandler = "handler"
 
-// compareClients runs the subjects in turn in each round, and returns their medians.
-func (b *bench) compareClients(ctx context.Context, name string, load clientLoad, subjects []subject) ([]clientLap, error) {
+// compareClients runs the limiters in turn in each round, and returns their medians.
+func (b *bench) compareClients(ctx context.Context, name string, load clientLoad, limiters []goLimiter) ([]clientSample, error) {
 	if err := buildDriver(ctx); err != nil {
 		return nil, err
 	}
-	laps := make([][]clientLap, len(subjects))
+	samples := make([][]clientSample, len(limiters))
 	for round := range b.Rounds {
-		for i, s := range subjects {
-			lap, err := b.runClient(ctx, load, s)
+		for i, s := range limiters {
+			sample, err := b.runClient(ctx, load, s)
 			if err != nil {
 				return nil, fmt.Errorf("%s, %s: %w", name, s.name, err)
 			}
-			log.Printf("%s, round %d of %d: %s takes %.0f ns a call", name, round+1, b.Rounds, s.name, lap.Nanoseconds)
-			laps[i] = append(laps[i], lap)
+			log.Printf("%s, round %d of %d: %s takes %.0f ns a call", name, round+1, b.Rounds, s.name, sample.Nanoseconds)
+			samples[i] = append(samples[i], sample)
 		}
 	}
-	medians := make([]clientLap, len(subjects))
+	medians := make([]clientSample, len(limiters))
 	for i := range medians {
-		medians[i].Nanoseconds = medianOf(laps[i], func(l clientLap) float64 { return l.Nanoseconds })
-		medians[i].Allocations = medianOf(laps[i], func(l clientLap) float64 { return l.Allocations })
+		medians[i].Nanoseconds = medianOf(samples[i], func(l clientSample) float64 { return l.Nanoseconds })
+		medians[i].Allocations = medianOf(samples[i], func(l clientSample) float64 { return l.Allocations })
 	}
 	return medians, nil
 }
@@ -143,36 +141,36 @@ func buildDriver(ctx context.Context) error {
 	return nil
 }
 
-func (b *bench) runClient(ctx context.Context, load clientLoad, s subject) (lap clientLap, err error) {
+func (b *bench) runClient(ctx context.Context, load clientLoad, s goLimiter) (sample clientSample, err error) {
 	if s.server == nil {
 		return load.drive(ctx, s.name)
 	}
-	err = b.with(ctx, *s.server, func(p *peer.Process) (err error) {
-		lap, err = load.drive(ctx, s.name, fmt.Sprint("-addr=127.0.0.1:", p.Port))
+	err = b.with(ctx, *s.server, func(p *proc.Process) (err error) {
+		sample, err = load.drive(ctx, s.name, fmt.Sprint("-addr=127.0.0.1:", p.Port))
 		return err
 	})
-	return lap, err
+	return sample, err
 }
 
-// drive runs the driver once, and checks that the subject really counted.
-func (l clientLoad) drive(ctx context.Context, subject string, args ...string) (lap clientLap, err error) {
+// drive runs the driver once, and checks that the limiter really counted.
+func (l clientLoad) drive(ctx context.Context, limiter string, args ...string) (sample clientSample, err error) {
 	cmd := exec.CommandContext(ctx, driverPath, slices.Concat(args, []string{
-		"-subject=" + subject, fmt.Sprint("-calls=", l.calls), fmt.Sprint("-keys=", l.keys),
+		"-subject=" + limiter, fmt.Sprint("-calls=", l.calls), fmt.Sprint("-keys=", l.keys),
 		fmt.Sprint("-quota=", clientQuota), fmt.Sprint("-goroutines=", clientGoroutines),
 	})...)
 	cmd.Stderr = os.Stderr
 	out, err := cmd.Output()
 	if err != nil {
-		return lap, err
+		return sample, err
 	}
-	if err := json.Unmarshal(out, &lap); err != nil {
-		return lap, err
+	if err := json.Unmarshal(out, &sample); err != nil {
+		return sample, err
 	}
 	// A counter frees some of its limit if the run crosses into a new window.
 	least := min(l.calls, l.keys*clientQuota)
-	share := lap.Nanoseconds * float64(l.calls) / float64(time.Minute)
-	if most := least + int(math.Ceil(share*float64(least))); subject != bareHandler && (lap.Admitted < least || lap.Admitted > most) {
-		return lap, fmt.Errorf("it miscounted: it admitted %d, not %d", lap.Admitted, least)
+	share := sample.Nanoseconds * float64(l.calls) / float64(time.Minute)
+	if most := least + int(math.Ceil(share*float64(least))); limiter != bareHandler && (sample.Admitted < least || sample.Admitted > most) {
+		return sample, fmt.Errorf("it miscounted: it admitted %d, not %d", sample.Admitted, least)
 	}
-	return lap, nil
+	return sample, nil
 }

@@ -6,41 +6,38 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"log"
-	"math"
 	"time"
 
 	"rlserver/bench/internal/load"
-	"rlserver/bench/internal/peer"
+	"rlserver/bench/internal/proc"
 )
 
 const (
 	idleConnections = 5000
 	idleSettling    = 5 * time.Second // in which Redis trims its buffers
 	idleWatch       = 5 * time.Second
-	idleCPUTarget   = 1 // percent of a core
+	idleBytesTarget = 8994 // for each connection: what the first release took
+	idleCPUTarget   = 1    // percent of a core
 )
 
 // idle measures a server whose clients have each asked for one decision, and stay connected.
 func (b *bench) idle(ctx context.Context) error {
-	if !b.Only.MatchString("idle") {
+	if !b.selected("5,000 connections") {
 		return nil
 	}
-	log.Print("idle")
 	ourBytes, ourCPU, errOurs := b.restingCost(ctx, b.rlserver, rlFixed)
 	theirBytes, theirCPU, errTheirs := b.restingCost(ctx, b.redis, increx)
 	if err := cmp.Or(errOurs, errTheirs); err != nil {
-		return fmt.Errorf("idle: %w", err)
+		return err
 	}
-	t := b.report.table("At rest", "with 5,000 idle connections", "rlserver", "Redis")
-	t.row("resident bytes a connection", b.report.atMost("idle connection", "%.0f", ourBytes, math.Floor(theirBytes)), fmt.Sprintf("%.0f", theirBytes))
+	t := b.report.section("At rest", "with 5,000 idle connections", "rlserver", "Redis")
+	t.row("resident bytes a connection", b.report.atMost("idle connection", "%.0f", ourBytes, idleBytesTarget), fmt.Sprintf("%.0f", theirBytes))
 	t.row("percent of a core", b.report.atMost("idle CPU", "%.2f", ourCPU, idleCPUTarget), fmt.Sprintf("%.2f", theirCPU))
-	t.print()
 	return nil
 }
 
-func (b *bench) restingCost(ctx context.Context, program peer.Program, w workload) (bytesEach, percentCPU float64, err error) {
-	err = b.with(ctx, program, func(p *peer.Process) error {
+func (b *bench) restingCost(ctx context.Context, program proc.Program, w workload) (bytesEach, percentCPU float64, err error) {
+	err = b.with(ctx, program, func(p *proc.Process) error {
 		request, errRequest := w.request(ctx, p, fillWindow)
 		before, errBefore := p.Resident()
 		l, errOpen := load.Plan{
@@ -54,12 +51,30 @@ func (b *bench) restingCost(ctx context.Context, program peer.Program, w workloa
 		errRun := l.Run(fillWindow)
 
 		time.Sleep(idleSettling)
-		from, errFrom := p.CPU()
-		time.Sleep(idleWatch)
-		to, errTo := p.CPU()
+		var errCPU error
+		percentCPU, errCPU = busiestPercent(p)
 		after, errAfter := p.Resident()
-		bytesEach, percentCPU = float64(after-before)/idleConnections, 100*(to-from).Seconds()/idleWatch.Seconds()
-		return cmp.Or(errRun, errFrom, errTo, errAfter)
+		bytesEach = float64(after-before) / idleConnections
+		return cmp.Or(errRun, errCPU, errAfter)
 	})
 	return bytesEach, percentCPU, err
+}
+
+// busiestPercent watches some processes for idleWatch, and returns the most of a core that any of them used.
+func busiestPercent(processes ...*proc.Process) (percent float64, err error) {
+	before := make([]time.Duration, len(processes))
+	for i, p := range processes {
+		if before[i], err = p.CPU(); err != nil {
+			return 0, err
+		}
+	}
+	time.Sleep(idleWatch)
+	for i, p := range processes {
+		after, err := p.CPU()
+		if err != nil {
+			return 0, err
+		}
+		percent = max(percent, 100*(after-before[i]).Seconds()/idleWatch.Seconds())
+	}
+	return percent, nil
 }

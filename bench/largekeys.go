@@ -5,12 +5,11 @@ package main
 import (
 	"context"
 	"fmt"
-	"log"
 	"strings"
 	"time"
 
 	"rlserver/bench/internal/load"
-	"rlserver/bench/internal/peer"
+	"rlserver/bench/internal/proc"
 )
 
 const (
@@ -50,17 +49,17 @@ func leavesAllTaken(_, members int, reply []int64) bool {
 }
 
 func (b *bench) largeKeys(ctx context.Context) error {
-	t := b.report.table("Large keys", "call on a random member", "µs with 1,000 members", "µs with 100,000", "ratio")
+	t := b.report.section("Large keys", "call on a random member", "µs with 1,000 members", "µs with 100,000", "ratio")
 	for _, call := range setCalls {
-		name, programs := "large key "+call.name, []peer.Program{b.rlserver}
-		if !b.Only.MatchString(name) {
+		name, programs := "large key "+call.name, []proc.Program{b.rlserver}
+		if !b.selected(name) {
 			continue
 		}
-		if log.Print(name); call.fill == addMember {
+		if call.fill == addMember {
 			programs = append(programs, b.redis)
 		}
 		var each [2][2][]float64 // by size, then server
-		for range min(b.Rounds, memoryRounds) {
+		for range b.Rounds {
 			for server, program := range programs {
 				for size, members := range []int{smallSet, largeSet} {
 					micros, err := b.timeSetCall(ctx, program, call, members)
@@ -80,12 +79,11 @@ func (b *bench) largeKeys(ctx context.Context) error {
 		}
 		t.row(call.name, cell(0), cell(1), b.report.atMost(name, "%.2fx", median(each[1][0])/median(each[0][0]), largeSetTarget))
 	}
-	t.print()
 	return nil
 }
 
-func (b *bench) timeSetCall(ctx context.Context, program peer.Program, call setCall, members int) (each float64, err error) {
-	err = b.with(ctx, program, func(p *peer.Process) error {
+func (b *bench) timeSetCall(ctx context.Context, program proc.Program, call setCall, members int) (each float64, err error) {
+	err = b.with(ctx, program, func(p *proc.Process) error {
 		plan := load.Plan{
 			Port: p.Port, Connections: 1, Pipeline: 64, NextKey: load.EachKey(members),
 			Request: load.NewRequest(call.fill), Check: func(int, []int64) error { return nil },

@@ -27,7 +27,7 @@ func (l *ledger) record(key int, reply []int64) error {
 		}
 		return nil
 	}
-	allowed, remaining, err := l.read(reply)
+	allowed, remaining, err := l.decision(key, reply)
 	l.calls[key]++
 	l.remaining += remaining
 	if allowed {
@@ -36,14 +36,30 @@ func (l *ledger) record(key int, reply []int64) error {
 	return err
 }
 
+func (l *ledger) decision(key int, reply []int64) (allowed bool, remaining int64, err error) {
+	if l.limits == nil {
+		return l.read(reply)
+	}
+	return readDecisionOn(l.limitOf(key), reply)
+}
+
+func (l *ledger) limitOf(key int) int64 {
+	if l.limits == nil {
+		return quota
+	}
+	return l.limits[key%len(l.limits)]
+}
+
 // balance compares the totals with what an exact limiter gives. elapsed is the
 // share of the window that has passed.
 func (l *ledger) balance(elapsed float64) error {
 	var admitted, remaining, extraAdmitted, extraRemaining int64
-	for _, calls := range l.calls {
-		n := min(int64(calls), quota)
+	cost := max(l.cost, 1)
+	for key, calls := range l.calls {
+		limit := l.limitOf(key)
+		n := min(int64(calls), limit/cost)
 		admitted += n
-		remaining += n*quota - n*(n+1)/2
+		remaining += n*limit - cost*n*(n+1)/2
 		if l.decays {
 			freed := int64(float64(n) * elapsed)
 			extraAdmitted += freed

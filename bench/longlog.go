@@ -5,7 +5,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"log"
 	"time"
 
 	"rlserver/engine"
@@ -37,13 +36,12 @@ var logCalls = []logCall{
 // longLog calls the engine in this process: only a hand-moved clock fills a log
 // that long in no time, and the network would hide the difference.
 func (b *bench) longLog(context.Context) error {
-	t := b.report.table("A long log, in process", "call", "ns with 10 entries", "ns with 100,000", "ratio")
+	t := b.report.section("A long log, in process", "call", "ns with 10 entries", "ns with 100,000", "ratio")
 	for _, call := range logCalls {
 		name := "long log, " + call.name
-		if !b.Only.MatchString(name) {
+		if !b.selected(name) {
 			continue
 		}
-		log.Print(name)
 		times := map[int64][]float64{}
 		for range b.Rounds {
 			for _, entries := range []int64{shortLog, longLog} {
@@ -57,7 +55,6 @@ func (b *bench) longLog(context.Context) error {
 		short, long := median(times[shortLog]), median(times[longLog])
 		t.row(call.name, fmt.Sprintf("%.0f", short), fmt.Sprintf("%.0f", long), b.report.atMost(name, "%.2fx", long/short, longLogTarget))
 	}
-	t.print()
 	return nil
 }
 

@@ -1,12 +1,13 @@
 //go:build linux
 
-// Command bench measures rlserver beside a real Redis, and holds the targets
+// Command bench measures rlserver beside a real Redis, and checks the targets
 // that rlserver has to reach. It prints a report in Markdown, and its progress
 // on standard error. See docs/benchmarks.md.
 package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log"
 	"os"
@@ -16,29 +17,37 @@ import (
 
 	"github.com/alecthomas/kong"
 
-	"rlserver/bench/internal/peer"
+	"rlserver/bench/internal/floor"
+	"rlserver/bench/internal/proc"
 )
 
 type options struct {
 	Redis    string         `default:"redis-server" env:"REDIS_SERVER" help:"Redis 8.8 or later: a path, or a name on PATH."`
 	Rlserver string         `default:"bin/rlserver" help:"The rlserver to measure."`
 	Dir      string         `default:"bin" help:"Where servers write. It must be on the disk that is to be measured."`
-	Only     *regexp.Regexp `default:"." help:"Run only the measurements whose names match, as progress shows them."`
-	Rounds   int            `default:"5" help:"Runs of each server in each cell, of which the median is taken."`
-	Duration time.Duration  `default:"2s" help:"Length of one run."`
+	Only     *regexp.Regexp `default:"." help:"Measure only the rows whose names, as table/row, match: '^(cluster|memory)/' picks two tables."`
+	List     bool           `help:"List the names of the rows, and measure nothing."`
+	Rounds   int            `default:"3" help:"Runs of each server in each row, of which the median is taken."`
+	Duration time.Duration  `default:"1s" help:"Length of one run."`
 	Chart    string         `placeholder:"FILE" help:"Draw the throughput as SVG."`
+
+	// The benchmark starts itself with these, as the floor server.
+	Floor bool `hidden:""`
+	Port  int  `hidden:""`
 }
 
 // A bench is one run of all the measurements.
 type bench struct {
 	options
-	rlserver, redis peer.Program
-	cores           []int // the servers', and then the load's
+	rlserver, redis proc.Program
+	cores           []int  // the servers' core, and then the load generator's
+	table           string // the name of the one being measured
+	matched         int    // rows that --only has selected
 	report          report
 }
 
 func main() {
-	log.SetFlags(0)
+	log.SetFlags(log.Ltime)
 	var b bench
 	kong.Parse(&b.options, kong.Name("bench"), kong.Description("Measure rlserver beside Redis."))
 	if err := b.run(context.Background()); err != nil {
@@ -47,6 +56,13 @@ func main() {
 }
 
 func (b *bench) run(ctx context.Context) error {
+	if b.Floor {
+		return floor.Serve(b.Port)
+	}
+	b.report.out = os.Stdout
+	if b.List {
+		return b.measureTables(ctx)
+	}
 	if b.Rounds < 1 || b.Duration <= 0 || b.Duration > maxDuration {
 		return fmt.Errorf("--rounds must be 1 or more, and --duration at most %v", maxDuration)
 	}
@@ -57,28 +73,54 @@ func (b *bench) run(ctx context.Context) error {
 			"  micromamba create -p ./.tools/redis -c conda-forge redis-server=8.8\n"+
 			"  make bench REDIS_SERVER=.tools/redis/bin/redis-server", err)
 	}
-	b.rlserver = peer.Program{Name: "rlserver", Path: b.Rlserver, Under: b.Dir}
-	b.redis = peer.Program{Name: "Redis", Path: b.Redis, Under: b.Dir, Args: []string{"--bind", "127.0.0.1", "--save", ""}}
-	if b.cores, err = peer.SplitCores(); err != nil {
+	b.rlserver = proc.Program{Name: "rlserver", Path: b.Rlserver, Under: b.Dir}
+	b.redis = proc.Program{Name: "Redis", Path: b.Redis, Under: b.Dir, Args: []string{"--bind", "127.0.0.1", "--save", ""}}
+	if b.cores, err = proc.SplitCores(); err != nil {
 		return err
 	}
 
-	b.report.out = os.Stdout
-	b.report.machine(redisVersion)
-	for _, measure := range []func(context.Context) error{
-		b.throughput, b.memory, b.idle, b.longLog, b.largeKeys, b.loading, b.waiting, b.failover, b.writing,
-		b.stalls, b.chores, b.goClient, b.middleware,
-	} {
-		if err := measure(ctx); err != nil {
-			return err
+	b.report.machine(redisVersion, b.Rounds, b.Duration)
+	start := time.Now()
+	err = b.measureTables(ctx)
+	b.report.summary(time.Since(start))
+	return err
+}
+
+// measureTables goes on after a table fails, so that one fault does not cost a whole run.
+func (b *bench) measureTables(ctx context.Context) error {
+	var failures []error
+	for _, t := range tables {
+		b.table = t.name
+		if err := t.measure(b, ctx); err != nil {
+			log.Printf("%s failed: %v", t.name, err)
+			failures = append(failures, fmt.Errorf("%s: %w", t.name, err))
+			b.report.failed = append(b.report.failed, t.name)
 		}
+		b.report.flush()
 	}
-	b.report.verdict()
-	return nil
+	if b.matched == 0 {
+		return fmt.Errorf("no row matches --only %q: see --list", b.Only)
+	}
+	return errors.Join(failures...)
+}
+
+// selected reports whether to measure a row of the current table, and logs its name if so.
+func (b *bench) selected(row string) bool {
+	name := b.table + "/" + row
+	if !b.Only.MatchString(name) {
+		return false
+	}
+	b.matched++
+	if b.List {
+		fmt.Println(name)
+		return false
+	}
+	log.Print(name)
+	return true
 }
 
 // with runs use against a new process of the program.
-func (b *bench) with(ctx context.Context, program peer.Program, use func(*peer.Process) error) error {
+func (b *bench) with(ctx context.Context, program proc.Program, use func(*proc.Process) error) error {
 	process, err := program.Start(ctx, b.cores[:1])
 	if err != nil {
 		return err

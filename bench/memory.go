@@ -6,20 +6,18 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"log"
 	"math"
 	"time"
 
 	"rlserver/bench/internal/load"
-	"rlserver/bench/internal/peer"
+	"rlserver/bench/internal/proc"
 )
 
 const (
 	fillWindow = time.Hour
 	// fillGap is the least time between two calls on one key. Closer entries
 	// would take a byte less each than they do in most real logs.
-	fillGap      = 100 * time.Millisecond
-	memoryRounds = 3
+	fillGap = 100 * time.Millisecond
 )
 
 // A fill is one row of the memory table.
@@ -43,33 +41,28 @@ var fills = []fill{
 
 func (f fill) String() string { return fmt.Sprintf("memory %s calls=%d", f.ours.name, f.calls) }
 
+// memory has one round, because sizes do not change with the speed of the machine.
 func (b *bench) memory(ctx context.Context) error {
-	t := b.report.table("Memory", "rlserver", "Redis", "keys", "calls a key", "resident bytes a key", "Redis's", "ratio")
+	t := b.report.section("Memory", "rlserver", "Redis", "keys", "calls a key", "resident bytes a key", "Redis's", "ratio")
 	for _, f := range fills {
-		if !b.Only.MatchString(f.String()) {
+		if !b.selected(f.String()) {
 			continue
 		}
-		var ours, theirs []float64
-		for i, rounds := 1, min(b.Rounds, memoryRounds); i <= rounds; i++ {
-			our, errOurs := b.bytesPerKey(ctx, b.rlserver, f.ours, f)
-			their, errTheirs := b.bytesPerKey(ctx, b.redis, f.theirs, f)
-			if err := cmp.Or(errOurs, errTheirs); err != nil {
-				return fmt.Errorf("%v: %w", f, err)
-			}
-			log.Printf("%v, round %d of %d: %.1f against %.1f bytes a key", f, i, rounds, our, their)
-			ours, theirs = append(ours, our), append(theirs, their)
+		ours, errOurs := b.bytesPerKey(ctx, b.rlserver, f.ours, f)
+		theirs, errTheirs := b.bytesPerKey(ctx, b.redis, f.theirs, f)
+		if err := cmp.Or(errOurs, errTheirs); err != nil {
+			return fmt.Errorf("%v: %w", f, err)
 		}
 		t.row(f.ours.name, f.theirs.name, fmt.Sprint(f.keys), fmt.Sprint(f.calls),
-			b.report.atMost(f.String(), "%.0f", median(ours), cmp.Or(f.target, math.Floor(median(theirs)))),
-			fmt.Sprintf("%.0f", median(theirs)), fmt.Sprintf("%.2f", median(ours)/median(theirs)))
+			b.report.atMost(f.String(), "%.0f", ours, cmp.Or(f.target, math.Floor(theirs))),
+			fmt.Sprintf("%.0f", theirs), fmt.Sprintf("%.2f", ours/theirs))
 	}
-	t.print()
 	return nil
 }
 
 // bytesPerKey returns how much a new process grows for each key of a fill.
-func (b *bench) bytesPerKey(ctx context.Context, program peer.Program, w workload, f fill) (perKey float64, err error) {
-	err = b.with(ctx, program, func(p *peer.Process) error {
+func (b *bench) bytesPerKey(ctx context.Context, program proc.Program, w workload, f fill) (perKey float64, err error) {
+	err = b.with(ctx, program, func(p *proc.Process) error {
 		before, errBefore := p.Resident()
 		errFill := fillKeys(ctx, p, w, f.keys, f.calls)
 		after, errAfter := p.Resident()
@@ -80,7 +73,7 @@ func (b *bench) bytesPerKey(ctx context.Context, program peer.Program, w workloa
 }
 
 // fillKeys makes a number of calls on each of a number of keys.
-func fillKeys(ctx context.Context, p *peer.Process, w workload, keys, calls int) error {
+func fillKeys(ctx context.Context, p *proc.Process, w workload, keys, calls int) error {
 	request, err := w.request(ctx, p, fillWindow)
 	if err != nil {
 		return err

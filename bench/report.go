@@ -10,19 +10,21 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"time"
 )
 
-// A report prints tables in Markdown, and keeps the score.
+// A report prints the tables of docs/benchmarks.md, and counts the targets that were met.
 type report struct {
-	out    io.Writer
-	met    int
-	missed []string
+	out            io.Writer
+	sections       []*section // not printed yet
+	met            int
+	missed, failed []string
 }
 
-func (r *report) machine(redisVersion []byte) {
+func (r *report) machine(redisVersion []byte, rounds int, duration time.Duration) {
 	cpuinfo, _ := os.ReadFile("/proc/cpuinfo") // without it the line is only shorter
-	fmt.Fprintf(r.out, "%s, %d cores; %s; Redis %s. A pair is rlserver, and then what it is beside.\n",
-		capture(`model name\s*: (.*)`, cpuinfo), runtime.NumCPU(), runtime.Version(), capture(`v=(\S+)`, redisVersion))
+	fmt.Fprintf(r.out, "%s, %d cores; %s; Redis %s; --rounds %d --duration %v. A pair of figures is rlserver, and then what it is beside.\n",
+		capture(`model name\s*: (.*)`, cpuinfo), runtime.NumCPU(), runtime.Version(), capture(`v=(\S+)`, redisVersion), rounds, duration)
 }
 
 func capture(pattern string, text []byte) string {
@@ -32,14 +34,14 @@ func capture(pattern string, text []byte) string {
 	return "unknown"
 }
 
-// judge scores a figure, and returns it as a table shows it.
+// judge counts a target as met or missed, and returns the cell for its figure.
 func (r *report) judge(name, figure string, met bool) string {
 	if met {
 		r.met++
 		return figure
 	}
 	r.missed = append(r.missed, name+": "+figure)
-	return figure + " MISSED"
+	return figure + " **missed**"
 }
 
 func (r *report) atLeast(name, format string, value, target float64) string {
@@ -50,43 +52,56 @@ func (r *report) atMost(name, format string, value, target float64) string {
 	return r.judge(name, fmt.Sprintf(format+" (≤ %g)", value, target), value <= target)
 }
 
-func (r *report) verdict() {
-	fmt.Fprintf(r.out, "\n%d of %d targets met.\n", r.met, r.met+len(r.missed))
+func (r *report) summary(took time.Duration) {
+	fmt.Fprintf(r.out, "\n%d of %d targets met, in %v.\n", r.met, r.met+len(r.missed), took.Round(time.Second))
 	for _, missed := range r.missed {
 		fmt.Fprintln(r.out, "- missed:", missed)
 	}
-}
-
-type table struct {
-	out   io.Writer
-	title string
-	rows  [][]string // the first is the heading
-}
-
-func (r *report) table(title string, heading ...string) *table {
-	return &table{r.out, title, [][]string{heading}}
-}
-
-func (t *table) row(cells ...string) { t.rows = append(t.rows, cells) }
-
-// print pads the cells, so that the table also reads well in a terminal.
-func (t *table) print() {
-	if len(t.rows) == 1 {
-		return
+	for _, failed := range r.failed {
+		fmt.Fprintln(r.out, "- failed, so its other targets are not counted:", failed)
 	}
-	rule := make([]string, len(t.rows[0]))
-	for _, row := range t.rows {
-		for i, cell := range row {
-			rule[i] = strings.Repeat("-", max(len(rule[i]), len([]rune(cell))))
+}
+
+// A section is a title, a Markdown table, and any notes below it.
+type section struct {
+	title   string
+	heading []string
+	rows    [][]string
+	notes   []string
+}
+
+// section starts one. It is printed by the next flush, if it has rows by then.
+func (r *report) section(title string, heading ...string) *section {
+	s := &section{title: title, heading: heading}
+	r.sections = append(r.sections, s)
+	return s
+}
+
+func (s *section) row(cells ...string) { s.rows = append(s.rows, cells) }
+
+func (s *section) note(format string, args ...any) {
+	s.notes = append(s.notes, fmt.Sprintf(format, args...))
+}
+
+func (r *report) flush() {
+	for _, s := range r.sections {
+		if len(s.rows) == 0 {
+			continue
+		}
+		fmt.Fprintf(r.out, "\n### %s\n\n| %s |\n|%s\n", s.title, strings.Join(s.heading, " | "), strings.Repeat("---|", len(s.heading)))
+		for _, row := range s.rows {
+			fmt.Fprintf(r.out, "| %s |\n", strings.Join(row, " | "))
+		}
+		for _, note := range s.notes {
+			fmt.Fprintf(r.out, "\n%s\n", note)
 		}
 	}
-	fmt.Fprintf(t.out, "\n### %s\n\n", t.title)
-	for _, row := range slices.Insert(t.rows, 1, rule) {
-		for i, cell := range row {
-			fmt.Fprintf(t.out, "| %-*s ", len(rule[i]), cell)
-		}
-		fmt.Fprintln(t.out, "|")
-	}
+	r.sections = nil
+}
+
+// pair is the cell for our figure and the one that it is beside.
+func pair(format string, ours, theirs float64) string {
+	return fmt.Sprintf(format+" / "+format, ours, theirs)
 }
 
 func median(values []float64) float64 {

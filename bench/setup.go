@@ -7,32 +7,48 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"slices"
-	"strconv"
 	"strings"
 	"time"
 
-	"rlserver/bench/internal/peer"
+	"rlserver/bench/internal/proc"
+	"rlserver/internal/freeport"
 )
+
+// dataDir is the --dir of a server, inside its own working directory.
+const dataDir = "counts"
 
 // A setup is a way of running a server, or several that act as one.
 type setup struct {
-	name  string // empty for the plain one
-	start func(context.Context, *bench) (*deployment, error)
-	// writesLater is set if it goes on working when the load has stopped.
+	name  string // empty for the default flags
+	start func(context.Context, *bench, *deployment) error
+	redis bool // it is not rlserver
+	// writesLater is set if it goes on writing to disk when the load has stopped.
 	writesLater bool
 }
 
 // A deployment is a setup that is running. Load goes to the first process.
 type deployment struct {
-	processes []*peer.Process
-	// everyTurn is what an operator does meanwhile, if anything.
-	everyTurn func(context.Context) error
+	processes []*proc.Process
+	ports     []*freeport.Port // other than those for clients
+	// beforeEachTurn is what a monitoring system does, or nil.
+	beforeEachTurn func(context.Context) error
+}
+
+func (b *bench) deploy(ctx context.Context, s setup) (*deployment, error) {
+	d := new(deployment)
+	if err := s.start(ctx, b, d); err != nil {
+		d.stop()
+		return nil, err
+	}
+	return d, nil
 }
 
 func (d *deployment) stop() {
 	for _, p := range d.processes {
 		p.Stop()
+	}
+	for _, port := range d.ports {
+		port.Release()
 	}
 }
 
@@ -44,73 +60,95 @@ func (d *deployment) cpu() (total time.Duration, err error) {
 	return total, err
 }
 
-func (d *deployment) add(ctx context.Context, program peer.Program, cores []int) error {
+func (d *deployment) add(ctx context.Context, program proc.Program, cores []int) error {
 	p, err := program.Start(ctx, cores)
-	if err != nil {
-		d.stop()
-		return err
+	if err == nil {
+		d.processes = append(d.processes, p)
 	}
-	d.processes = append(d.processes, p)
-	return nil
+	return err
 }
 
-func alone(name string, program func(*bench) peer.Program) setup {
-	return setup{name: name, start: func(ctx context.Context, b *bench) (*deployment, error) {
-		d := new(deployment)
-		return d, d.add(ctx, program(b), b.cores[:1])
+func (d *deployment) reservePort() (*freeport.Port, error) {
+	port, err := freeport.Reserve()
+	if err == nil {
+		d.ports = append(d.ports, port)
+	}
+	return port, err
+}
+
+// await polls a section of the first process's INFO until it is as wanted.
+func (d *deployment) await(ctx context.Context, section string, wanted func(info string) bool) error {
+	var info string
+	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(20 * time.Millisecond) {
+		if info = d.processes[0].Client.Info(ctx, section).Val(); wanted(info) {
+			return nil
+		}
+	}
+	return fmt.Errorf("the servers were not ready in a minute:\n%s", info)
+}
+
+// singleProcess runs a program on the servers' core.
+func singleProcess(name string, program func(*bench) proc.Program) setup {
+	return setup{name: name, start: func(ctx context.Context, b *bench, d *deployment) error {
+		return d.add(ctx, program(b), b.cores[:1])
 	}}
 }
 
 func rlserverWith(args ...string) setup {
-	return alone(strings.Join(args, " "), func(b *bench) peer.Program { return b.rlserver.With(args...) })
+	return singleProcess(strings.Join(args, " "), func(b *bench) proc.Program { return b.rlserver.With(args...) })
 }
 
-var (
-	plainRlserver = rlserverWith()
-	plainRedis    = alone("", func(b *bench) peer.Program { return b.redis })
+func redisWith(name string, args ...string) setup {
+	s := singleProcess(name, func(b *bench) proc.Program { return b.redis.With(args...) })
+	s.redis = true
+	return s
+}
 
-	withDir     = setup{"--dir", rlserverWith("--dir", "counts").start, true}
-	syncAlways  = setup{"--sync always", rlserverWith("--dir", "counts", "--sync", "always").start, false}
-	redisAlways = alone("appendfsync always", func(b *bench) peer.Program { return b.redis.With("--appendonly", "yes", "--appendfsync", "always") })
-
-	// Each rule has ten of the keys, so all are in use.
-	withRules = alone("10,000 rules", func(b *bench) peer.Program {
-		rules := []byte("[rules]\n")
-		for i := range hotKeys / 10 {
-			rules = fmt.Appendf(rules, "\"key:%09d*\" = \"sliding %d %v\"\n", i, quota, hotWindow.Seconds())
-		}
+func withRules(name string, rules []byte) setup {
+	return singleProcess(name, func(b *bench) proc.Program {
 		program := b.rlserver.With("--rules", "rules.toml")
 		program.Files = map[string][]byte{"rules.toml": rules}
 		return program
 	})
-
-	watched = setup{name: "scraped", start: startWatched}
-
-	threeNodes  = setup{name: "three nodes", start: clusterVia(true)}
-	viaFollower = setup{name: "through a follower", start: clusterVia(false)}
-	twoReplicas = setup{name: "two replicas", start: startReplicas}
-)
-
-// onBothCores lets a server use the core of the load too.
-func onBothCores(program func(*bench) peer.Program) setup {
-	return setup{name: "both cores", start: func(ctx context.Context, b *bench) (*deployment, error) {
-		d := new(deployment)
-		return d, d.add(ctx, program(b), b.cores)
-	}}
 }
 
-// startWatched has /metrics and RL.TOP read before every turn, far more often than any operator would.
-func startWatched(ctx context.Context, b *bench) (*deployment, error) {
-	port, err := peer.FreePort()
-	if err != nil {
-		return nil, err
+var (
+	plainRlserver = rlserverWith()
+	plainRedis    = redisWith("")
+
+	withDir     = setup{name: "--dir", start: rlserverWith("--dir", dataDir).start, writesLater: true}
+	syncAlways  = setup{name: "--sync always", start: rlserverWith("--dir", dataDir, "--sync", "always").start}
+	redisAlways = redisWith("appendfsync always", "--appendonly", "yes", "--appendfsync", "always")
+
+	withManyRules = withRules("10,000 rules", manyRules())
+	scraped       = setup{name: "scraped", start: startScraped}
+
+	// These two may use the load generator's core as well.
+	rlserverOnBothCores = setup{name: "both cores", start: func(ctx context.Context, b *bench, d *deployment) error {
+		return d.add(ctx, b.rlserver, b.cores)
+	}}
+	redisOnBothCores = setup{name: "both cores", redis: true, start: func(ctx context.Context, b *bench, d *deployment) error {
+		return d.add(ctx, b.redis, b.cores)
+	}}
+)
+
+// manyRules has a rule for each ten of the keys, so that all the rules are in use.
+func manyRules() []byte {
+	rules := []byte("[rules]\n")
+	for i := range hotKeys / 10 {
+		rules = fmt.Appendf(rules, "\"key:%09d*\" = \"sliding %d %v\"\n", i, quota, hotWindow.Seconds())
 	}
-	d, err := rlserverWith("--http", strconv.Itoa(port)).start(ctx, b)
+	return rules
+}
+
+// startScraped has /metrics and RL.TOP read before every turn, far more often than any operator would.
+func startScraped(ctx context.Context, b *bench, d *deployment) error {
+	port, err := d.reservePort()
 	if err != nil {
-		return nil, err
+		return err
 	}
-	d.everyTurn = func(ctx context.Context) error {
-		response, err := http.Get(fmt.Sprintf("http://127.0.0.1:%d/metrics", port))
+	d.beforeEachTurn = func(ctx context.Context) error {
+		response, err := http.Get("http://" + port.Addr() + "/metrics")
 		if err != nil {
 			return err
 		}
@@ -119,61 +157,5 @@ func startWatched(ctx context.Context, b *bench) (*deployment, error) {
 		}
 		return errors.Join(err, response.Body.Close(), d.processes[0].Client.Do(ctx, "RL.TOP").Err())
 	}
-	return d, nil
-}
-
-// The nodes of a cluster, and Redis's replicas, may use both cores.
-func clusterVia(leader bool) func(context.Context, *bench) (*deployment, error) {
-	return func(ctx context.Context, b *bench) (*deployment, error) {
-		var addrs []string
-		for range 3 {
-			port, err := peer.FreePort()
-			if err != nil {
-				return nil, err
-			}
-			addrs = append(addrs, fmt.Sprint("127.0.0.1:", port))
-		}
-		d := new(deployment)
-		for _, addr := range addrs {
-			node := b.rlserver.With("--dir", "counts", "--cluster-addr", addr, "--cluster-peers", strings.Join(addrs, ","), "--cluster-secret", "only for the benchmark")
-			if err := d.add(ctx, node, b.cores); err != nil {
-				return nil, err
-			}
-		}
-		var leads int
-		err := d.await(ctx, "cluster", func(info string) bool {
-			leads = slices.IndexFunc(addrs, func(addr string) bool { return strings.Contains(info, "leader="+addr+",") })
-			return leads >= 0 && strings.Contains(info, "lag=0") && d.processes[0].Client.DBSize(ctx).Err() == nil
-		})
-		if !leader {
-			leads++
-		}
-		if err == nil { // the leader is first, or else last
-			d.processes = slices.Concat(d.processes[leads:], d.processes[:leads])
-		}
-		return d, err
-	}
-}
-
-func startReplicas(ctx context.Context, b *bench) (*deployment, error) {
-	d, program := new(deployment), b.redis.With("--repl-diskless-sync-delay", "0")
-	for range 3 {
-		if err := d.add(ctx, program, b.cores); err != nil {
-			return nil, err
-		}
-		program = b.redis.With("--replicaof", "127.0.0.1", strconv.Itoa(d.processes[0].Port))
-	}
-	return d, d.await(ctx, "replication", func(info string) bool { return strings.Count(info, "state=online") == 2 })
-}
-
-// await waits for a section of the first process's INFO to be as wanted.
-func (d *deployment) await(ctx context.Context, section string, wanted func(info string) bool) error {
-	var info string
-	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(20 * time.Millisecond) {
-		if info = d.processes[0].Client.Info(ctx, section).Val(); wanted(info) {
-			return nil
-		}
-	}
-	d.stop()
-	return fmt.Errorf("the servers did not come together:\n%s", info)
+	return rlserverWith("--http", port.Addr()).start(ctx, b, d)
 }

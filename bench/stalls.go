@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"rlserver/bench/internal/load"
-	"rlserver/bench/internal/peer"
+	"rlserver/bench/internal/proc"
 )
 
 const (
@@ -24,12 +24,11 @@ const (
 // stalls watches one connection while the keyspace grows and then expires all
 // at once. The same calls on an idle server show the machine's own pauses.
 func (b *bench) stalls(ctx context.Context) error {
-	if !b.Only.MatchString("stalls") {
+	if !b.selected("ten million keys") {
 		return nil
 	}
-	t := b.report.table("Ten million keys", "while", "seconds", "p99 ms", "p99.99 ms", "longest ms", "keys after", "resident MB after")
-	defer t.print()
-	return b.with(ctx, b.rlserver, func(p *peer.Process) error {
+	t := b.report.section("Ten million keys", "while", "seconds", "p99 ms", "p99.99 ms", "longest ms", "keys after", "resident MB after")
+	return b.with(ctx, b.rlserver, func(p *proc.Process) error {
 		watch := func(phase string, plan load.Plan, length time.Duration, judged bool) error {
 			log.Print("stalls, ", phase)
 			plan.Port, plan.Connections, plan.Check = p.Port, 1, isAllowed

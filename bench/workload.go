@@ -12,13 +12,13 @@ import (
 	"time"
 
 	"rlserver/bench/internal/load"
-	"rlserver/bench/internal/peer"
+	"rlserver/bench/internal/proc"
 )
 
 //go:embed baseline/*.lua
 var baselines embed.FS
 
-// quota is the limit in every workload.
+// quota is the limit in a workload, unless it has limits of its own.
 const quota = 100
 
 // A workload is one way of asking a server for a decision.
@@ -29,6 +29,12 @@ type workload struct {
 	read func(reply []int64) (allowed bool, remaining int64, err error)
 	// check takes the place of read where replies are no decisions.
 	check func(reply []int64) bool
+	// limits and cost take the place of read where decisions have another limit or
+	// cost than quota and 1. Key number k has limits[k % len(limits)], a multiple of cost.
+	limits []int64
+	cost   int64
+	// constantReply takes the place of read for a server that ignores what it is asked.
+	constantReply string
 	// stored is set if the keys have to hold a value beforehand.
 	stored bool
 	// decays is set if what was used starts to count for less within a window.
@@ -39,8 +45,10 @@ var (
 	rlSliding = workload{name: "RL.SLIDING", request: native("RL.SLIDING"), read: readDecision}
 	rlCounter = workload{name: "RL.COUNTER", request: native("RL.COUNTER"), read: readDecision, decays: true}
 	rlFixed   = workload{name: "RL.FIXED", request: native("RL.FIXED"), read: readDecision}
-	rlCheck   = workload{name: "RL.CHECK", request: plain("RL.CHECK " + load.Key), read: readDecision}
-	rlAll     = workload{name: "RL.ALL of three", read: readVerdict, request: windowed(
+	// The bucket refills less than one token in a round, so its ledger is exact.
+	rlBucket = workload{name: "RL.BUCKET", request: plain(fmt.Sprint("RL.BUCKET ", load.Key, " ", quota, " 1d")), read: readDecision}
+	rlCheck  = workload{name: "RL.CHECK", request: plain("RL.CHECK " + load.Key), read: readDecision}
+	rlAll    = workload{name: "RL.ALL of three", read: readVerdict, request: windowed(
 		"RL.ALL a%[1]s SLIDING %[2]d %[3]ds AND b%[1]s FIXED %[2]d %[3]ds AND c%[1]s COUNTER %[2]d %[3]ds")}
 	allLua     = workload{name: "all.lua", request: script("all.lua", load.Unique, "a", "b", "c"), read: readVerdict}
 	slidingLua = workload{name: "sliding.lua", request: script("sliding.lua", load.Unique), read: readDecision}
@@ -66,10 +74,10 @@ var (
 )
 
 // A preparation gets a server ready, and returns what to send it.
-type preparation func(ctx context.Context, p *peer.Process, window time.Duration) (*load.Request, error)
+type preparation func(ctx context.Context, p *proc.Process, window time.Duration) (*load.Request, error)
 
 func plain(commands ...string) preparation {
-	return func(context.Context, *peer.Process, time.Duration) (*load.Request, error) {
+	return func(context.Context, *proc.Process, time.Duration) (*load.Request, error) {
 		return load.NewRequest(commands...), nil
 	}
 }
@@ -95,17 +103,17 @@ func readMultiLog(reply []int64) (allowed bool, remaining int64, err error) {
 
 // windowed is plain for a format that takes the key, the limit and the window in seconds.
 func windowed(format string) preparation {
-	return func(_ context.Context, _ *peer.Process, window time.Duration) (*load.Request, error) {
+	return func(_ context.Context, _ *proc.Process, window time.Duration) (*load.Request, error) {
 		return load.NewRequest(fmt.Sprintf(format, load.Key, quota, window/time.Second)), nil
 	}
 }
 
 func native(command string) preparation { return windowed(command + " %s %d %ds") }
 
-// script gives it the key, or the key after each of some prefixes.
+// script calls a baseline script. Its KEYS are the key with each prefix, or the key alone if there are none.
 func script(file, extra string, prefixes ...string) preparation {
 	keys := fmt.Sprint(max(1, len(prefixes)), " ", strings.Join(prefixes, load.Key+" "), load.Key)
-	return func(ctx context.Context, p *peer.Process, window time.Duration) (*load.Request, error) {
+	return func(ctx context.Context, p *proc.Process, window time.Duration) (*load.Request, error) {
 		source, err := baselines.ReadFile("baseline/" + file)
 		if err != nil {
 			return nil, err
@@ -116,7 +124,11 @@ func script(file, extra string, prefixes ...string) preparation {
 }
 
 func readDecision(reply []int64) (allowed bool, remaining int64, err error) {
-	if len(reply) != 5 || reply[0]&^1 != 0 || reply[1] != quota || (reply[0] == 1) != (reply[3] == 0) || reply[4] <= 0 {
+	return readDecisionOn(quota, reply)
+}
+
+func readDecisionOn(limit int64, reply []int64) (allowed bool, remaining int64, err error) {
+	if len(reply) != 5 || reply[0]&^1 != 0 || reply[1] != limit || (reply[0] == 1) != (reply[3] == 0) || reply[4] <= 0 {
 		return false, 0, errors.New("not a decision")
 	}
 	return reply[0] == 1, reply[2], nil

@@ -8,12 +8,15 @@
 package load
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"rlserver/bench/internal/rawsys"
 )
 
 // silenceLimit is how long a run waits for a server that sends nothing.
@@ -30,12 +33,22 @@ type Plan struct {
 	NextKey func() (key int, ok bool)
 	// Check is given the integers in the reply to each request.
 	Check func(key int, reply []int64) error
+	// CountErrors makes an error reply count in the Result, and not end the run. It is for requests of one command.
+	CountErrors bool
+	// ConstantReply is set for a server that gives this reply whatever it is asked. Such
+	// a server is faster than writing keys and parsing replies, so the load sends one
+	// pipeline again and again, and compares the replies as bytes. Check is not used.
+	ConstantReply string
 }
 
 // A Result is what has been measured.
 type Result struct {
-	Requests int64
-	Elapsed  time.Duration
+	Requests   int64 // not counting Errors
+	Errors     int64
+	FirstError string
+	// FirstReply is the time from the start of the first run to the first bytes received.
+	FirstReply time.Duration
+	Elapsed    time.Duration
 	// Latency is the time from sending a pipeline to having all its replies.
 	Latency Histogram
 }
@@ -48,7 +61,7 @@ type client struct {
 	keys   []int // of the requests whose replies are due
 	due    []int // the part of keys that is still unanswered
 	sentAt time.Duration
-	unread []byte // the start of a reply
+	unread []byte // the start of a reply, or with ConstantReply, of a pipeline's replies
 }
 
 // A Load is a plan with its connections open. Its Result adds up over its runs.
@@ -56,11 +69,12 @@ type Load struct {
 	Plan
 	Result
 
-	poller  int
-	clients []client
-	waiting int // clients with replies due
-	out, in []byte
-	ints    []int64
+	poller   int
+	clients  []client
+	waiting  int // clients with replies due
+	out, in  []byte
+	ints     []int64
+	constant []byte // ConstantReply for a whole pipeline
 
 	start       time.Time // of the current run
 	now, length time.Duration
@@ -72,7 +86,7 @@ func (p Plan) Open() (*Load, error) {
 	if err != nil {
 		return nil, err
 	}
-	l := &Load{Plan: p, poller: poller, in: make([]byte, 64<<10)}
+	l := &Load{Plan: p, poller: poller, in: make([]byte, 64<<10), constant: bytes.Repeat([]byte(p.ConstantReply), p.Pipeline)}
 	for i := range p.Connections {
 		fd, err := connect(p.Port, poller, i)
 		if err != nil {
@@ -113,14 +127,15 @@ func (l *Load) Run(length time.Duration) error {
 	}
 	events := make([]unix.EpollEvent, len(l.clients))
 	for l.waiting > 0 {
-		n, err := poll(l.poller, events)
-		if err != nil && !errors.Is(err, unix.EINTR) {
+		// Sleeping here would charge the server for waking this core.
+		n, err := rawsys.EpollWait(l.poller, events, 0)
+		if err != nil {
 			return err
 		}
-		if n <= 0 && time.Since(l.start) > l.now+silenceLimit {
+		if n == 0 && time.Since(l.start) > l.now+silenceLimit {
 			return fmt.Errorf("no reply for %v", silenceLimit)
 		}
-		for _, event := range events[:max(n, 0)] {
+		for _, event := range events[:n] {
 			if err := l.receive(&l.clients[event.Fd]); err != nil {
 				return err
 			}
@@ -147,58 +162,90 @@ func connect(port, poller, index int) (int, error) {
 
 // send starts the client's next pipeline, unless the run is over.
 func (l *Load) send(c *client) error {
-	l.out, c.keys = l.out[:0], c.keys[:0]
-	for len(c.keys) < l.Pipeline && l.now < l.length {
-		key, ok := l.NextKey()
-		if !ok {
-			break
-		}
-		l.out, c.keys = l.Request.append(l.out, key), append(c.keys, key)
+	if l.now >= l.length {
+		return nil
+	}
+	if l.ConstantReply == "" || len(c.keys) == 0 {
+		l.encodePipeline(c)
 	}
 	if len(c.keys) == 0 {
 		return nil
 	}
 	l.waiting++
 	c.due, c.sentAt = c.keys, time.Since(l.start)
-	for out := l.out; len(out) > 0; {
-		n, err := transfer(unix.SYS_SENDTO, c.fd, out)
-		if err != nil {
-			return fmt.Errorf("sending: %w", err)
-		}
-		out = out[n:]
+	if err := rawsys.SendAll(c.fd, l.out); err != nil {
+		return fmt.Errorf("sending: %w", err)
 	}
 	return nil
 }
 
+func (l *Load) encodePipeline(c *client) {
+	l.out, c.keys = l.out[:0], c.keys[:0]
+	for len(c.keys) < l.Pipeline {
+		key, ok := l.NextKey()
+		if !ok {
+			break
+		}
+		l.out, c.keys = l.Request.append(l.out, key), append(c.keys, key)
+	}
+}
+
 func (l *Load) receive(c *client) error {
 	kept := copy(l.in, c.unread)
-	n, err := transfer(unix.SYS_RECVFROM, c.fd, l.in[kept:])
-	if n <= 0 {
-		return errors.Join(errors.New("the server closed a connection"), err)
+	n, err := rawsys.Receive(c.fd, l.in[kept:])
+	if err != nil {
+		return fmt.Errorf("the server closed a connection: %w", err)
 	}
 	l.now = time.Since(l.start)
+	l.FirstReply = cmp.Or(l.FirstReply, l.now)
 
-	in := l.in[:kept+n]
-	for len(c.due) > 0 {
-		var size int
-		if l.ints, size, err = parseReplies(l.ints[:0], in, l.Request.commands); err != nil {
-			return err
-		}
-		if size == 0 {
-			c.unread = append(c.unread[:0], in...)
-			return nil
-		}
-		if err := l.Check(c.due[0], l.ints); err != nil {
-			return fmt.Errorf("wrong reply %q: %w", in[:size], err)
-		}
-		in, c.due = in[size:], c.due[1:]
+	rest, err := l.checkReplies(c, l.in[:kept+n])
+	if err != nil {
+		return err
 	}
-	if len(in) > 0 {
-		return fmt.Errorf("a reply that nothing asked for: %q", in)
+	c.unread = append(c.unread[:0], rest...)
+	if len(c.due) > 0 {
+		return nil
 	}
-	c.unread = c.unread[:0]
+	if len(rest) > 0 {
+		return fmt.Errorf("a reply that nothing asked for: %q", rest)
+	}
 	l.waiting--
-	l.Requests += int64(len(c.keys))
 	l.Latency.Add(l.now - c.sentAt)
 	return l.send(c)
+}
+
+// checkReplies checks and counts the whole replies at the start of in, and returns what follows them.
+func (l *Load) checkReplies(c *client, in []byte) (rest []byte, err error) {
+	if l.ConstantReply != "" {
+		return l.checkConstantReplies(c, in)
+	}
+	for ; len(c.due) > 0; c.due = c.due[1:] {
+		var size int
+		l.ints, size, err = parseReplies(l.ints[:0], in, l.Request.commands)
+		switch {
+		case err != nil && l.CountErrors && in[0] == '-':
+			line, after, _ := bytes.Cut(in, []byte("\r\n"))
+			l.Errors, l.FirstError, in = l.Errors+1, cmp.Or(l.FirstError, string(line)), after
+		case err != nil || size == 0:
+			return in, err
+		default:
+			if err := l.Check(c.due[0], l.ints); err != nil {
+				return nil, fmt.Errorf("wrong reply %q: %w", in[:size], err)
+			}
+			l.Requests, in = l.Requests+1, in[size:]
+		}
+	}
+	return in, nil
+}
+
+func (l *Load) checkConstantReplies(c *client, in []byte) (rest []byte, err error) {
+	if !bytes.HasPrefix(l.constant, in) {
+		return nil, fmt.Errorf("wrong replies %q", in)
+	}
+	if len(in) < len(l.constant) {
+		return in, nil
+	}
+	l.Requests, c.due = l.Requests+int64(l.Pipeline), nil
+	return nil, nil
 }

@@ -23,24 +23,40 @@ const (
 
 // A Request is one or more commands, encoded once and sent many times.
 type Request struct {
-	encoded        []byte
-	keys, uniques  []int // offsets in encoded
+	forms          []form // key number k is sent in forms[k % len(forms)]
 	commands, sent int
+}
+
+type form struct {
+	encoded       []byte
+	keys, uniques []int // offsets in encoded
 }
 
 // NewRequest encodes commands that are sent, answered and counted as one. Each
 // is words separated by spaces.
 func NewRequest(commands ...string) *Request {
-	r := &Request{commands: len(commands)}
+	return &Request{forms: []form{encode(commands...)}, commands: len(commands)}
+}
+
+// NewRequestByKey returns a Request of one command, which for key number k is commands[k % len(commands)].
+func NewRequestByKey(commands ...string) *Request {
+	r := &Request{commands: 1}
+	for _, command := range commands {
+		r.forms = append(r.forms, encode(command))
+	}
+	return r
+}
+
+func encode(commands ...string) form {
+	var encoded []byte
 	for _, command := range commands {
 		words := strings.Fields(command)
-		r.encoded = redcon.AppendArray(r.encoded, len(words))
+		encoded = redcon.AppendArray(encoded, len(words))
 		for _, word := range words {
-			r.encoded = redcon.AppendBulkString(r.encoded, word)
+			encoded = redcon.AppendBulkString(encoded, word)
 		}
 	}
-	r.keys, r.uniques = offsets(r.encoded, Number), offsets(r.encoded, Unique)
-	return r
+	return form{encoded, offsets(encoded, Number), offsets(encoded, Unique)}
 }
 
 func offsets(b []byte, word string) []int {
@@ -54,13 +70,13 @@ func offsets(b []byte, word string) []int {
 }
 
 func (r *Request) append(b []byte, key int) []byte {
-	start := len(b)
-	b = append(b, r.encoded...)
+	start, f := len(b), &r.forms[uint32(key)%uint32(len(r.forms))]
+	b = append(b, f.encoded...)
 	r.sent++
-	for _, at := range r.keys {
+	for _, at := range f.keys {
 		putDigits(b[start+at:], key)
 	}
-	for _, at := range r.uniques {
+	for _, at := range f.uniques {
 		putDigits(b[start+at:], r.sent)
 	}
 	return b

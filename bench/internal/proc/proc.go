@@ -1,14 +1,15 @@
 //go:build linux
 
-// Package peer starts the servers under test, each pinned to its cores, and reads
+// Package proc starts the servers under test, each pinned to its cores, and reads
 // what the kernel knows of them.
-package peer
+package proc
 
 import (
 	"bytes"
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"net"
 	"os"
 	"os/exec"
@@ -20,6 +21,8 @@ import (
 
 	"github.com/redis/go-redis/v9"
 	"golang.org/x/sys/unix"
+
+	"rlserver/internal/freeport"
 )
 
 const startTimeout = time.Minute
@@ -32,6 +35,8 @@ type Program struct {
 	// Each process gets a new working directory Under this one, with Files in it.
 	Under string
 	Files map[string][]byte
+	// NoPing is set for a server that cannot answer PING. It is ready once it listens.
+	NoPing bool
 }
 
 // With returns the program with more arguments.
@@ -43,10 +48,11 @@ func (p Program) With(args ...string) Program {
 // A Process is a running Program.
 type Process struct {
 	Port int
-	// Client is for setting up and looking, not for load.
+	// Client is for setting up and inspecting, not for load.
 	Client *redis.Client
 
 	program Program
+	port    *freeport.Port
 	cores   []int
 	dir     string
 	cmd     *exec.Cmd
@@ -56,23 +62,32 @@ type Process struct {
 
 // Start runs the program on some cores, and waits until it answers.
 func (p Program) Start(ctx context.Context, cores []int) (_ *Process, err error) {
-	s := &Process{cores: cores}
-	if p.Path, err = exec.LookPath(p.Path); err == nil {
-		p.Path, err = filepath.Abs(p.Path)
+	if p.Path, err = exec.LookPath(p.Path); err != nil {
+		return nil, err
 	}
-	if s.program = p; err == nil {
-		s.Port, err = FreePort()
+	if p.Path, err = filepath.Abs(p.Path); err != nil {
+		return nil, err
 	}
-	if err == nil {
-		s.dir, err = os.MkdirTemp(p.Under, "bench-")
-	}
-	for name, contents := range p.Files {
-		err = errors.Join(err, os.WriteFile(filepath.Join(s.dir, name), contents, 0o600))
-	}
+	port, err := freeport.Reserve()
 	if err != nil {
 		return nil, err
 	}
+	s := &Process{Port: port.Number, program: p, port: port, cores: cores}
+	if err := s.makeDir(); err != nil {
+		port.Release()
+		return nil, err
+	}
 	return s, s.run(ctx)
+}
+
+func (s *Process) makeDir() (err error) {
+	if s.dir, err = os.MkdirTemp(s.program.Under, "bench-"); err != nil {
+		return err
+	}
+	for name, contents := range s.program.Files {
+		err = errors.Join(err, os.WriteFile(filepath.Join(s.dir, name), contents, 0o600))
+	}
+	return err
 }
 
 func (s *Process) run(ctx context.Context) error {
@@ -88,10 +103,10 @@ func (s *Process) run(ctx context.Context) error {
 		close(s.exited)
 	}()
 
-	addr := net.JoinHostPort("127.0.0.1", strconv.Itoa(s.Port))
+	addr := s.port.Addr()
 	s.Client = redis.NewClient(&redis.Options{Addr: addr, Protocol: 2, ReadTimeout: startTimeout})
 	for deadline := time.Now().Add(startTimeout); time.Now().Before(deadline); {
-		if listening(ctx, addr) && s.Client.Ping(ctx).Err() == nil {
+		if listening(ctx, addr) && (s.program.NoPing || s.Client.Ping(ctx).Err() == nil) {
 			return nil
 		}
 		select {
@@ -117,21 +132,13 @@ func listening(ctx context.Context, addr string) bool {
 	return err == nil && conn.Close() == nil
 }
 
-// FreePort returns a loopback port that nothing listens on.
-func FreePort() (int, error) {
-	l, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
-	if err != nil {
-		return 0, err
-	}
-	return l.Addr().(*net.TCPAddr).Port, l.Close()
-}
-
 // Signal sends the process a signal.
 func (s *Process) Signal(signal os.Signal) error { return s.cmd.Process.Signal(signal) }
 
 // Stop kills the process, and deletes what it wrote.
 func (s *Process) Stop() {
 	s.kill()
+	s.port.Release()
 	_ = os.RemoveAll(s.dir) // what is left does no harm
 }
 
@@ -156,6 +163,27 @@ func (s *Process) Resident() (int64, error) {
 
 // Written returns the bytes that the process has written, to files and to its peers.
 func (s *Process) Written() (int64, error) { return s.procField("io", "wchar") }
+
+// Descriptors returns how many files and sockets the process has open.
+func (s *Process) Descriptors() (int64, error) {
+	entries, err := os.ReadDir(fmt.Sprintf("/proc/%d/fd", s.cmd.Process.Pid))
+	return int64(len(entries)), err
+}
+
+// DiskUsage returns the space taken by the files in a directory under the process's own.
+func (s *Process) DiskUsage(dir string) (total int64, err error) {
+	const blockBytes = 512
+	dir = filepath.Join(s.dir, dir)
+	files, err := os.ReadDir(dir)
+	for _, file := range files {
+		var stat unix.Stat_t
+		if err := unix.Stat(filepath.Join(dir, file.Name()), &stat); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return 0, err
+		}
+		total += stat.Blocks * blockBytes
+	}
+	return total, err
+}
 
 func (s *Process) procField(file, name string) (n int64, err error) {
 	text, err := os.ReadFile(fmt.Sprintf("/proc/%d/%s", s.cmd.Process.Pid, file))

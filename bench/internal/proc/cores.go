@@ -1,6 +1,6 @@
 //go:build linux
 
-package peer
+package proc
 
 import (
 	"errors"
@@ -11,8 +11,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// SplitCores pins this process to one of the cores that it may use, and returns
-// another, for the servers, and then that one.
+// SplitCores returns two cores: the first for the servers, and the second for
+// this process, which it pins there.
 func SplitCores() (cores []int, err error) {
 	var allowed unix.CPUSet
 	if err := unix.SchedGetaffinity(0, &allowed); err != nil {
