@@ -71,9 +71,9 @@ func TestAChangeSetTakesEffectWholeOrNotAtAll(t *testing.T) {
 
 func TestASmallEntryTakesOneAllocation(t *testing.T) {
 	w, changes := entryWriter{term: 1}, make([]byte, 4<<10)
-	assert.Equal(t, 1.0, testing.AllocsPerRun(100, func() {
+	assert.Equal(t, 1, int(testing.AllocsPerRun(100, func() {
 		w.begin(renewal.Step{})
 		w.write(changes)
 		w.end(renewal.Step{})
-	}))
+	})))
 }
