@@ -152,7 +152,7 @@ func (tx *Tx) storeLimits(s *slot, limits *limit.Set) {
 	}
 	switch {
 	case limits.Short():
-		tx.encoded = limits.Encode(tx.encoded[:0])
+		tx.encoded = limits.Encode(tx.encoded[:0], end)
 		v.bytes = tx.encoded
 	case limits == &tx.limits:
 		v.object = limits.Detach()

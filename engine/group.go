@@ -41,7 +41,7 @@ func (tx *Tx) DecideAll(parts []Part, verdict *limit.Decision) error {
 			return err
 		}
 	}
-	binding := tx.bind(parts, verdict)
+	tx.bind(parts, verdict)
 	if !peek {
 		// Where the group is refused, a part that refuses may yet start a lockout.
 		for i := range parts {
@@ -51,7 +51,7 @@ func (tx *Tx) DecideAll(parts []Part, verdict *limit.Decision) error {
 				}
 			}
 		}
-		binding = tx.bind(parts, verdict)
+		binding := tx.bind(parts, verdict)
 		tx.tally(binding.Key, binding.Algorithm, verdict)
 	}
 	if verdict.RetryAfterMs > 0 && !force {

@@ -85,7 +85,7 @@ func TestAKeyPaysOnlyForTheOptionsInUse(t *testing.T) {
 		lim.Lockout = time.Hour
 		decide(limit.Request{Limit: lim, Cost: 1})
 		require.True(t, set.Short())
-		plain := set.Encode(nil)
+		plain := set.Encode(nil, set.End())
 		assert.LessOrEqual(t, len(plain), size, name)
 
 		decide(limit.Request{Limit: lim, Cost: 1, ID: "token"})
@@ -95,6 +95,6 @@ func TestAKeyPaysOnlyForTheOptionsInUse(t *testing.T) {
 		set.Release("job", now)
 		set.Forget("token")
 		require.True(t, set.Short(), name)
-		assert.Equal(t, plain, set.Encode(nil), "%s, once its token and lease are gone", name)
+		assert.Equal(t, plain, set.Encode(nil, set.End()), "%s, once its token and lease are gone", name)
 	}
 }

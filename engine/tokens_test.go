@@ -70,7 +70,7 @@ func TestAKeyWithAFewTokensStaysInItsRecord(t *testing.T) {
 			_, err := set.Decide(&limit.Request{Limit: per(kind, 20, time.Minute), Cost: 1, ID: fmt.Sprint(i)}, now, new(limit.Decision))
 			require.NoError(t, err)
 			require.True(t, set.Short(), name)
-			require.LessOrEqual(t, len(set.Encode(nil)), 44+22*(i+1), name)
+			require.LessOrEqual(t, len(set.Encode(nil, set.End())), 44+22*(i+1), name)
 		}
 	}
 }

@@ -97,11 +97,15 @@ func check(st *state, r *Request, now int64, d *Decision) {
 
 // finish applies a lockout or a ban, if there is one, to a decision on r.
 func (f *found) finish(r *Request, now int64, d *Decision) {
-	switch {
-	case f.lockoutEnd|f.banEnd == 0:
-	case r.Shadow && f.banEnd != 0:
+	if f.lockoutEnd|f.banEnd != 0 { // in two functions, so that this one is inlined
+		f.applyTo(r, now, d)
+	}
+}
+
+func (f *found) applyTo(r *Request, now int64, d *Decision) {
+	if r.Shadow && f.banEnd != 0 {
 		f.onlyBan(now, d)
-	default:
+	} else {
 		f.apply(r.Cost, now, d)
 	}
 }

@@ -25,11 +25,10 @@ func (s *Set) Short() bool {
 	return len(s.states) <= maxShortStates && s.tokens.short()
 }
 
-// Encode appends a Short set to b. Times are written as distances from
-// [Set.End], which the caller stores anyway as the key's expiry, so a counter
+// Encode appends a Short set to b. Times are written as distances from end,
+// its [Set.End], which the caller stores anyway as the key's expiry, so a counter
 // takes about five bytes.
-func (s *Set) Encode(b []byte) []byte {
-	end := s.End()
+func (s *Set) Encode(b []byte, end int64) []byte {
 	for i := range s.states {
 		st := &s.states[i]
 		b = appendNumber(b, int64(st.storedID()))

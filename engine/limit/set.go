@@ -54,7 +54,10 @@ func (s *Set) open(id stateID, now int64) *state {
 // add appends a new state, reusing the log buffer of the one last in its place.
 func (s *Set) add(id stateID) *state {
 	n := len(s.states)
-	s.states = slices.Grow(s.states, 1)[:n+1]
+	if n == cap(s.states) {
+		s.states = append(s.states, state{})
+	}
+	s.states = s.states[:n+1]
 	st := &s.states[n]
 	st.id, st.end, st.count, st.previous, st.mark, st.calendar = id, 0, 0, 0, 0, 0
 	return st

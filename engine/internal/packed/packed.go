@@ -211,6 +211,6 @@ func (m *Map) Bytes() []byte { return m.first }
 
 // SetBytes replaces the entries of m with a copy of what Bytes returned.
 func (m *Map) SetBytes(b []byte) {
-	first := append(m.first[:0], b...)
-	*m = Map{first: first, bytes: len(first), allocated: cap(first)}
+	m.first = append(m.first[:0], b...)
+	*m = Map{first: m.first, bytes: len(b), allocated: cap(m.first)}
 }
