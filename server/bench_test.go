@@ -25,6 +25,10 @@ func BenchmarkBatch(b *testing.B) {
 		"sliding": "RL.SLIDING $key 100 60s",
 		"counter": "RL.COUNTER $key 100 60s",
 		"fixed":   "RL.FIXED $key 100 60s",
+		"bucket":  "RL.BUCKET $key 100 60s",
+		"cost":    "RL.SLIDING $key 100000 60s COST $cost",
+		"token":   "RL.SLIDING $key 100 60s ID $n",
+		"mixed":   "$any",
 		"check":   "RL.CHECK $key",
 		"all":     "RL.ALL a$key SLIDING 100 60s AND b$key FIXED 100 60s AND c$key COUNTER 100 60s",
 		"multi":   "MULTI;ZREMRANGEBYSCORE $key 0 0;ZADD $key $n $n;ZCARD $key;PEXPIRE $key 60000;EXEC",
@@ -63,6 +67,15 @@ func manyRules(b *testing.B) *rules.File {
 	return file
 }
 
+// anyDecision returns one of an application's few limits, on one of its keys.
+func anyDecision() string {
+	limits := [...]string{
+		"RL.SLIDING login:%d 100 15m", "RL.FIXED quota:organisation:%08d 100000 1d", "RL.COUNTER ip:198.51.%d 600 1m",
+		"RL.BUCKET api:key:%032x 50 1s BURST 100", "RL.SLIDING u:%d 1000 1h", "rl.fixed export:%d 200 3600",
+	}
+	return fmt.Sprintf(limits[rand.IntN(len(limits))], rand.IntN(100_000/len(limits)))
+}
+
 // makeBatches returns pipelines of commands on 100,000 random keys.
 func makeBatches(b *testing.B, c *offline, commands string) [][]byte {
 	b.Helper()
@@ -76,6 +89,7 @@ func makeBatches(b *testing.B, c *offline, commands string) [][]byte {
 	batches := make([][]byte, 2048)
 	for i := range len(batches) * batchSize {
 		values["key"], values["n"] = fmt.Sprintf("key:%010d", rand.IntN(100_000)), strconv.Itoa(1e12+i)
+		values["cost"], values["any"] = strconv.Itoa(1+rand.IntN(900)), anyDecision()
 		for command := range strings.SplitSeq(os.Expand(commands, func(name string) string { return values[name] }), ";") {
 			batches[i/batchSize] = append(batches[i/batchSize], resptest.Encode(strings.Fields(command)...)...)
 		}

@@ -1,8 +1,6 @@
 package command
 
 import (
-	"bytes"
-
 	"rlserver/engine"
 )
 
@@ -24,28 +22,28 @@ type parser struct {
 	table *commandTable
 	// keys has those of every call since it was last emptied.
 	keys       []engine.Key
-	recent     *command // most pipelines repeat one command
-	recentName []byte
 }
 
 // prepare fills in a new call: its command, keys and locks.
 func (p *parser) prepare(call *call, args [][]byte) {
 	call.args = args
-	cmd := p.recent
-	if cmd == nil || !bytes.Equal(args[0], p.recentName) {
+	cmd := p.table.plain.find(args[0])
+	if cmd == nil {
 		cmd, call.err = p.table.resolve(args)
 		if cmd == nil {
 			return
 		}
-		if cmd.parent == nil && cmd.subcommands == nil {
-			p.recent, p.recentName = cmd, append(p.recentName[:0], args[0]...)
-		}
 	}
 	call.cmd = cmd
-	if cmd.accepts(len(args)) {
-		p.keys = call.findKeys(p.keys)
-	} else {
+	switch {
+	case !cmd.accepts(len(args)):
 		call.err = arityError(cmd)
+	case cmd.keys.last == 1 && !cmd.keys.parted: // as in every decision
+		key := engine.KeyOf(args[1])
+		p.keys = append(p.keys, key)
+		call.keys, call.locks = p.keys[len(p.keys)-1:], key.Lock()
+	default:
+		p.keys = call.findKeys(p.keys)
 	}
 }
 

@@ -126,6 +126,8 @@ func (cmd *command) subcommand(name []byte) *command {
 type commandTable struct {
 	list   []*command
 	byName map[string]*command
+	// plain has those with no subcommands again, for speed.
+	plain nameIndex
 }
 
 func newCommandTable() *commandTable {
@@ -169,6 +171,9 @@ func (t *commandTable) add(group string, commands []*command) {
 		}
 		t.list = append(t.list, cmd)
 		t.byName[cmd.name] = cmd
+		if cmd.subcommands == nil {
+			t.plain.add(cmd)
+		}
 	}
 }
 

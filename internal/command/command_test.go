@@ -40,6 +40,9 @@ func TestEveryRouteHasWhatItNeeds(t *testing.T) {
 		if cmd.keys.first != 0 {
 			assert.True(t, cmd.route.usesKeys(), cmd)
 		}
+		if cmd.keys.last == 1 {
+			assert.Zero(t, cmd.flags&locksAll, "%v: a command with one key takes one lock", cmd)
+		}
 		if cmd.route == toSession {
 			assert.NotZero(t, cmd.flags&notInScripts, "%v: a script may run where there is no session", cmd)
 		}

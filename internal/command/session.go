@@ -130,8 +130,13 @@ func (s *Session) Run(now engine.Instant) (err error) {
 	}
 	s.ctx.parser.prefetch(s.ctx.tx)
 	for i := 0; i < len(s.calls) && s.ended == nil; i++ {
-		s.replied = s.wire.Len()
-		s.dispatch(&s.calls[i])
+		call := &s.calls[i]
+		s.replied, s.ctx.cmd = s.wire.Len(), call.cmd
+		if s.isOrdinary(call) {
+			s.backend.run(call)
+		} else {
+			s.dispatch(call)
+		}
 		if s.wire.Len() >= flushBytes || s.ctx.rest != 0 {
 			s.flush()
 		}
@@ -187,9 +192,13 @@ func (s *Session) end(cause error) {
 	}
 }
 
+// isOrdinary reports whether a call is one on keys that dispatch would only pass to the backend.
+func (s *Session) isOrdinary(call *call) bool {
+	return call.err == nil && call.cmd.route == toShard && s.authenticated && !s.multi.open && !s.ctx.listening
+}
+
 // dispatch refuses a call, queues it or runs it.
 func (s *Session) dispatch(call *call) {
-	s.ctx.cmd = call.cmd
 	switch err := s.refusal(call); {
 	case err != nil:
 		s.refuse(call.cmd, explain(call.cmd, err))

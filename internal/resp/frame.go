@@ -60,12 +60,10 @@ func (f *frameCheck) measure(b []byte, limits *Limits) (length, args int, err er
 	}
 	at := f.checked
 	for left := f.argsLeft; left > 0; left-- {
-		start, end := shortArgument(b, at)
-		if end += len("\r\n"); start == 0 || end > min(len(b), limits.CommandBytes) {
-			if end, err = argumentEnd(b, at, limits); end == 0 {
-				f.checked, f.argsLeft = at, left
-				return 0, 0, err
-			}
+		end, err := argumentEnd(b, at, limits)
+		if end == 0 {
+			f.checked, f.argsLeft = at, left
+			return 0, 0, err
 		}
 		at = end
 	}
@@ -91,26 +89,6 @@ func argumentEnd(b []byte, at int, limits *Limits) (int, error) {
 	default:
 		return end, nil
 	}
-}
-
-// shortArgument returns where the bytes of the argument at b[at:] start and end,
-// if its length has one or two digits, as nearly all do. For anything else it
-// returns zeros. The end may be past that of b.
-func shortArgument(b []byte, at int) (start, end int) {
-	if len(b)-at < len("$00\r\n") {
-		return 0, 0
-	}
-	h := (*[5]byte)(b[at:])
-	first, second := h[1]-'0', h[2]-'0'
-	switch {
-	case h[0] != '$' || first > 9:
-		return 0, 0
-	case string(h[2:4]) == "\r\n":
-		return at + 4, at + 4 + int(first)
-	case second <= 9 && string(h[3:]) == "\r\n":
-		return at + 5, at + 5 + int(first*10+second)
-	}
-	return 0, 0
 }
 
 // What readHeader returns in place of an offset.

@@ -2,54 +2,85 @@ package resp
 
 import (
 	"encoding/binary"
+	"math/bits"
 	"slices"
 
 	"github.com/tidwall/redcon"
 )
 
-// An encodedInt is an integer and its reply. Encoding the five of a decision
-// took a sixth of the server's time, yet most are small, and the one that is
-// not, a time, tends to repeat through a batch.
-type encodedInt struct {
-	n     int64
-	bytes [16]byte
-	size  int
-}
+// A decision is five integers, and printing them with strconv took a sixth of the
+// server's time (BenchmarkBatch in package server). Most are small, and come from
+// a table. The rest are printed eight digits at a time.
 
-var smallInts = func() (table [1024]encodedInt) {
+// smallInts has the reply for each number in its low bytes, and its length in the top one.
+var smallInts = func() (table [1024]uint64) {
 	for n := range table {
-		table[n].set(int64(n))
+		var reply [8]byte
+		reply[7] = byte(len(redcon.AppendInt(reply[:0], int64(n))))
+		table[n] = binary.LittleEndian.Uint64(reply[:])
 	}
 	return table
 }()
 
-// maxEncodedInt is the largest number that fits, and more than any Unix millisecond.
-const maxEncodedInt = 1e13 - 1
-
-func (e *encodedInt) set(n int64) { e.n, e.size = n, len(redcon.AppendInt(e.bytes[:0], n)) }
+// intRoom is more than is written for any integer, counting bytes past its end.
+const intRoom = 24
 
 // Ints writes an array of integers.
 func (w *Writer) Ints(ns ...int64) {
-	w.Array(len(ns))
-	const longest = len(":-9223372036854775808\r\n")
-	at := len(w.buf)
-	b := slices.Grow(w.buf, len(ns)*longest)
+	at, b := len(w.buf), slices.Grow(w.buf, (1+len(ns))*intRoom)
 	b = b[:cap(b)]
+	header := at
+	at += putInt((*[intRoom]byte)(b[at:]), int64(len(ns)))
+	b[header] = '*'
 	for _, n := range ns {
-		e := &w.lastLarge
-		switch {
-		case uint64(n) < uint64(len(smallInts)):
-			e = &smallInts[n]
-		case uint64(n) > maxEncodedInt:
-			at = len(redcon.AppendInt(b[:at], n))
-			continue
-		case n != e.n:
-			e.set(n)
-		}
-		to := b[at : at+len(e.bytes)] // all of it takes two moves; the rest is written over
-		binary.LittleEndian.PutUint64(to, binary.LittleEndian.Uint64(e.bytes[:]))
-		binary.LittleEndian.PutUint64(to[8:], binary.LittleEndian.Uint64(e.bytes[8:]))
-		at += e.size
+		at += putInt((*[intRoom]byte)(b[at:]), n)
 	}
 	w.buf = b[:at]
+}
+
+// Int writes an integer.
+func (w *Writer) Int(n int64) {
+	at, b := len(w.buf), slices.Grow(w.buf, intRoom)
+	w.buf = b[:at+putInt((*[intRoom]byte)(b[at:cap(b)]), n)]
+}
+
+// putInt writes the reply for n at the start of b, and returns its length.
+func putInt(b *[intRoom]byte, n int64) int {
+	if uint64(n) >= uint64(len(smallInts)) {
+		return putLargeInt(b, n)
+	}
+	binary.LittleEndian.PutUint64(b[:], smallInts[n])
+	return int(b[7])
+}
+
+func putLargeInt(b *[intRoom]byte, n int64) int {
+	if uint64(n) >= 1e16 {
+		return len(redcon.AppendInt(b[:0], n))
+	}
+	const zeros = 0x3030303030303030
+	high, low := uint64(n)/1e8, uint64(n)%1e8
+	first := eightDigits(low)
+	if high != 0 {
+		first = eightDigits(high)
+	}
+	leading := bits.TrailingZeros64(first) / 8 & 7
+	b[0] = ':'
+	binary.LittleEndian.PutUint64(b[1:], (first|zeros)>>(8*leading))
+	end := 9 - leading
+	if high != 0 {
+		binary.LittleEndian.PutUint64(b[end:], eightDigits(low)|zeros)
+		end += 8
+	}
+	b[end], b[end+1] = '\r', '\n'
+	return end + 2
+}
+
+// eightDigits returns the decimal digits of a number below 10^8, one in each byte,
+// with the first in the lowest. It halves all the groups of digits at once.
+func eightDigits(n uint64) uint64 {
+	fours := n/1e4 | n%1e4<<32
+	hundreds := fours * 10486 >> 20 & 0x0000007f_0000007f // each group over 100
+	twos := hundreds | (fours-100*hundreds)<<16
+	tens := twos * 103 >> 10 & 0x000f_000f_000f_000f // each group over 10
+	return tens | (twos-10*tens)<<8
 }

@@ -30,7 +30,6 @@ type Reader struct {
 	start int
 	frame frameCheck
 	args  [][]byte
-	model model
 
 	// Memory covers the buffer.
 	Memory budget.Claim
@@ -56,7 +55,6 @@ func (r *Reader) Space() ([]byte, error) {
 		r.args = nil
 	}
 	r.start = 0
-	r.model.set(nil, nil)
 	if tight { // so that little is left over after a large command, and the buffer can shrink
 		size = min(size, len(r.buf)+maxBatchBytes)
 	}
@@ -97,11 +95,19 @@ func (r *Reader) Done() { r.args = r.args[:0] }
 // They are good until Done or Space, and must not be changed.
 // Any error is a [ProtocolError].
 func (r *Reader) Next(limits *Limits) ([][]byte, error) {
+	if first := len(r.args); cap(r.args)-first >= maxShortArgs && r.frame.checked == 0 {
+		count, length := splitShort(r.buf[r.start:], (*[maxShortArgs][]byte)(r.args[first:cap(r.args)]))
+		if count > 0 && count <= limits.Args && length <= limits.CommandBytes {
+			r.args, r.start = r.args[:first+count], r.start+length
+			return r.args[first:], nil
+		}
+	}
+	return r.nextOfAnyForm(limits)
+}
+
+func (r *Reader) nextOfAnyForm(limits *Limits) ([][]byte, error) {
 	for r.Partial() {
 		rest := r.buf[r.start:]
-		if args := r.repeat(rest, limits); args != nil {
-			return args, nil
-		}
 		length, count, err := r.frame.measure(rest, limits)
 		if length == 0 {
 			return nil, err
@@ -115,13 +121,15 @@ func (r *Reader) Next(limits *Limits) ([][]byte, error) {
 			}
 		}
 		first := len(r.args)
+		if first > 0 { // a pipeline, for which splitShort needs room
+			r.args = slices.Grow(r.args, 2*maxShortArgs)
+		}
 		r.args = slices.Grow(r.args, count)
 		_, args, _, _, err := redcon.ReadNextCommand(frame, r.args[first:])
 		if err != nil {
 			return nil, ProtocolError(strings.TrimPrefix(err.Error(), "Protocol error: "))
 		}
 		r.args = r.args[:first+count]
-		r.model.set(frame, args[:count])
 		if len(args) > 0 { // else a blank line or an empty array
 			return args, nil
 		}

@@ -43,7 +43,7 @@ func readAll(limits *Limits, pieces ...[]byte) (commands [][]string, err error) 
 }
 
 // However a stream is split, it gives the same commands and the same error. One
-// byte at a time, each command also goes through redcon rather than repeat.
+// byte at a time, each command also goes through redcon rather than splitShort.
 func FuzzFraming(f *testing.F) {
 	for _, seed := range []string{
 		resptest.Encode("RL.FIXED", "a", "5", "1m") + resptest.Encode("RL.FIXED", "another:key", "5", "1m") +

@@ -21,8 +21,6 @@ type Writer struct {
 
 	// Memory covers the buffer.
 	Memory budget.Claim
-
-	lastLarge encodedInt
 }
 
 // MaxBytes is the most that a Writer holds of strings.
@@ -103,9 +101,6 @@ func (w *Writer) OK() { w.buf = redcon.AppendOK(w.buf) }
 
 // Error writes an error, which starts with its code. Line breaks become spaces.
 func (w *Writer) Error(s string) { w.buf = redcon.AppendError(w.buf, s) }
-
-// Int writes an integer.
-func (w *Writer) Int(n int64) { w.buf = redcon.AppendInt(w.buf, n) }
 
 // Bulk writes a string of any bytes.
 func (w *Writer) Bulk(b []byte) {

@@ -84,8 +84,23 @@ func (t *Table) Find(h Hash, key []byte) Entry {
 // Put stores a copy of value under key; old is what Find returned for it.
 // Neither key nor value may be bytes of the table's own.
 func (t *Table) Put(h Hash, key []byte, old Entry, kind Kind, deadline int64, value []byte) {
-	t.put(h, key, old, uint32(kind)<<kindShift, deadline, value)
+	flags, rec := uint32(kind)<<kindShift, old.rec
+	if !keepsCell(rec, headerBytes+len(key)+len(value)) || rec.boxed() || deadline < rec.deadline() || deadline == NoDeadline != (rec.deadline() == NoDeadline) {
+		t.put(h, key, old, flags, deadline, value)
+		return
+	}
+	// This is a charge to a key that is there. None of the table's counts change.
+	listed := rec.changed()
+	rec.set(len(key), flags|t.tracked, deadline, value)
+	if t.tracked != 0 && !listed {
+		t.hint(old.ref)
+	}
 }
+
+// keepsCell reports whether a record of this size stays in a cell. It does while it
+// fills more than a third of it, so one that hovers around a class boundary does
+// not move back and forth.
+func keepsCell(cell record, size int) bool { return size <= len(cell) && 3*size > len(cell) }
 
 // PutObject is Put for an Object. Call it again after changing the object, to
 // keep the table's size right.
@@ -104,11 +119,9 @@ func (t *Table) put(h Hash, key []byte, old Entry, flags uint32, deadline int64,
 	if len(key) > MaxKeyBytes || len(value) > MaxValueBytes {
 		panic("store: key or value too long")
 	}
-	// A record keeps its cell while it fills more than a third of it, so one
-	// that hovers around a class boundary does not move back and forth.
 	size := headerBytes + len(key) + len(value)
 	r, rec := old.ref, old.rec
-	moves := size > len(rec) || size <= len(rec)/3
+	moves := !keepsCell(rec, size)
 	if moves {
 		if old.Exists() && size > len(rec) {
 			size = roomToGrow(size, len(value))
