@@ -67,7 +67,7 @@ func (a *Admin) Remove(ctx context.Context, addr string) error {
 	})
 }
 
-// await outlasts a node that stops as it is asked: the next try finds another, or none.
+// await polls until done. If a node stops during a call, the next try asks another.
 func (a *Admin) await(ctx context.Context, done func([]NodeView) bool) error {
 	for range ticks(ctx) {
 		view, err := a.View(ctx)

@@ -137,7 +137,7 @@ func Open(config Config) (*Node, error) {
 	return n, nil
 }
 
-// Start has the node take its part in the cluster.
+// Start has the node serve its peers, and found or join a cluster if it is in none.
 func (n *Node) Start(host Host) {
 	n.host = host
 	n.publishReport()
@@ -224,7 +224,7 @@ func (n *Node) groups() []*group {
 	return groups
 }
 
-// Ready returns why clients had better use another node now, or nil.
+// Ready returns the reason why clients should use another node for now, or nil.
 func (n *Node) Ready() error {
 	if n.leaving.Load() {
 		return errors.New("this node is stopping")
@@ -252,8 +252,8 @@ func (n *Node) problem() error {
 	return nil
 }
 
-// Leave hands over all that this node leads, and returns when its peers have had
-// time to hear of that, or ctx ends. The node goes on following and forwarding.
+// Leave transfers the leadership of every group that this node leads, and returns when
+// its peers have had time to learn of that, or ctx ends. The node goes on following and forwarding.
 func (n *Node) Leave(ctx context.Context) error {
 	n.leaving.Store(true)
 	const ticksToHear = 3

@@ -25,7 +25,8 @@ var (
 	})
 )
 
-// A Report is what a node says of itself.
+// A Report is a node's state, as its peers poll it. It travels as JSON, and is sent whenever
+// it changes, so a field that changes on an idle node costs every peer CPU.
 type Report struct {
 	ID, Addr, Announce string
 	Cluster            string
@@ -39,7 +40,7 @@ type Report struct {
 	Groups map[int]*GroupReport
 }
 
-// A GroupReport is what a member says of its group.
+// A GroupReport is one member's state in its group.
 type GroupReport struct {
 	Self Member
 	// Applied is how far Raft has come. Loaded is the last pass that the engine
@@ -103,7 +104,7 @@ func (r *replica) changeRoster(change RosterChange) error {
 		return nil
 	}
 
-	// A new node at the address of an old one shows that the old one is gone.
+	// A new node at the address of an old one replaces it.
 	addr := cmp.Or(change.Add.Addr, change.Remove)
 	i := slices.IndexFunc(members, func(m Member) bool { return m.Addr == addr })
 	switch {

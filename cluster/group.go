@@ -128,7 +128,7 @@ func (g *group) retire(r *replica) {
 	}
 }
 
-// leaderReport returns what the leader of the highest term last said, or nil.
+// leaderReport returns the latest report from the leader of the highest term, or nil.
 func (g *group) leaderReport() (latest *GroupReport) {
 	if r := g.replica.Load(); r != nil {
 		latest = r.published.Load()

@@ -23,7 +23,7 @@ type peerSet struct {
 type remote struct {
 	addr     string
 	report   atomic.Pointer[Report] // nil while it is down
-	announce atomic.Pointer[string] // the last that it gave
+	announce atomic.Pointer[string] // its last known address for clients
 	outbox   chan []wireMessage
 	stop     context.CancelFunc
 }
@@ -101,7 +101,7 @@ func (n *Node) addresses() []string {
 			add(report.Members)
 		}
 	}
-	if n.roster.leaderReport() == nil { // so look wherever anyone points
+	if n.roster.leaderReport() == nil { // with no membership to go by, poll the seeds and every node that a peer names
 		for _, addr := range n.seeds() {
 			addrs[addr] = true
 		}

@@ -33,7 +33,7 @@ type replica struct {
 	snapshots raft.SnapshotStore
 	machine   *machine // nil for the roster
 
-	// published is what a leader says of its group. Its members are committed.
+	// published is a leader's report of its group. The members in it are committed.
 	published   atomic.Pointer[GroupReport]
 	lastMembers atomic.Pointer[parsedConfiguration]
 	lastLeader  atomic.Pointer[parsedMember]
@@ -53,7 +53,7 @@ func (g *group) raftConfig(self Member) *raft.Config {
 	config.LocalID, config.Logger, config.NoLegacyTelemetry = self.id(), g.raftLogger(), true
 	config.HeartbeatTimeout, config.ElectionTimeout, config.LeaderLeaseTimeout = electionTimeout, electionTimeout, electionTimeout
 	// Heartbeats carry the commit index, so this timer only retries replication that has failed.
-	config.CommitTimeout, config.ShutdownOnRemove = time.Second, false
+	config.CommitTimeout, config.ShutdownOnRemove = callTimeout, false
 	// An entry is the work of a whole batch, and snapshots are taken when a renewal ends.
 	config.MaxAppendEntries, config.TrailingLogs = 32, 512
 	config.SnapshotThreshold, config.SnapshotInterval = math.MaxUint64, 24*time.Hour
@@ -173,7 +173,7 @@ func (r *replica) member(id raft.ServerID) Member {
 	return last.Member
 }
 
-// report is what the replica says of itself to peers.
+// report returns the replica's part of the node's Report.
 func (r *replica) report() *GroupReport {
 	report := GroupReport{Self: r.self}
 	if published := r.published.Load(); published != nil && r.leadsIn(published.At.Term) {

@@ -17,6 +17,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"runtime"
 	"slices"
 	"sync"
 
@@ -152,6 +153,7 @@ func (s *Store) want(b *batch) {
 func (s *Store) syncBatches() {
 	defer close(s.stopped)
 	for range s.wake {
+		runtime.Gosched() // groups that are about to append join this sync
 		s.mu.Lock()
 		b := s.open
 		s.open = nil

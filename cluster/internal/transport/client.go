@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -162,6 +163,7 @@ func (c *clientConn) writeRounds() {
 			return
 		}
 		c.awaitLastRound(delay)
+		runtime.Gosched() // groups that are about to send join this round
 		if round = c.takeRound(round[:0]); len(round) == 0 {
 			continue
 		}
