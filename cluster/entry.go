@@ -7,7 +7,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
-	"rlserver/internal/renewal"
+	"rlserver/internal/rewrite"
 )
 
 // A Raft entry holds the term in which it was made (8 bytes), its flags (1 byte),
@@ -66,7 +66,7 @@ type entryWriter struct {
 }
 
 // begin starts a change set. The entries of the last one are forgotten.
-func (w *entryWriter) begin(step renewal.Step) {
+func (w *entryWriter) begin(step rewrite.Step) {
 	*w = entryWriter{term: w.term, entries: w.entries[:0], filled: entryHeaderBytes}
 	if step.Starts {
 		w.flags = startsRewrite
@@ -89,7 +89,7 @@ func (w *entryWriter) write(changes []byte) {
 }
 
 // end returns the entries of the change set, of which there is at least one.
-func (w *entryWriter) end(step renewal.Step) [][]byte {
+func (w *entryWriter) end(step rewrite.Step) [][]byte {
 	w.write(nil)
 	if step.Ends {
 		w.flags |= endsRewrite

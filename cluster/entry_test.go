@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"rlserver/internal/renewal"
+	"rlserver/internal/rewrite"
 )
 
 // Leaders write change sets, and are lost at random points. Wherever a snapshot then
@@ -24,11 +24,11 @@ func TestAChangeSetTakesEffectWholeOrNotAtAll(t *testing.T) {
 	for _, size := range slices.Repeat([]int{1, maxEntryBytes, maxEntryBytes + 1, 0, 2*maxEntryBytes + 7}, 3) {
 		changeSet := make([]byte, size)
 		_, _ = source.Read(changeSet)
-		w.begin(renewal.Step{})
+		w.begin(rewrite.Step{})
 		for chunk := range slices.Chunk(changeSet, 300<<10) {
 			w.write(chunk)
 		}
-		entries := w.end(renewal.Step{})
+		entries := w.end(rewrite.Step{})
 		lostAt := len(entries)
 		if lostAt > 1 && rng.IntN(2) == 0 {
 			lostAt = 1 + rng.IntN(lostAt-1)
@@ -72,8 +72,8 @@ func TestAChangeSetTakesEffectWholeOrNotAtAll(t *testing.T) {
 func TestASmallEntryTakesOneAllocation(t *testing.T) {
 	w, changes := entryWriter{term: 1}, make([]byte, 4<<10)
 	assert.Equal(t, 1, int(testing.AllocsPerRun(100, func() {
-		w.begin(renewal.Step{})
+		w.begin(rewrite.Step{})
 		w.write(changes)
-		w.end(renewal.Step{})
+		w.end(rewrite.Step{})
 	})))
 }

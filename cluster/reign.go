@@ -8,7 +8,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"rlserver/engine"
-	"rlserver/internal/renewal"
+	"rlserver/internal/rewrite"
 )
 
 // ErrUncertain is the outcome of work that a leader did, and then could not commit.
@@ -31,7 +31,7 @@ const (
 type reign struct {
 	term     uint64
 	feed     *engine.Feed
-	schedule *renewal.Schedule
+	schedule *rewrite.Schedule
 	writer   entryWriter
 	proposed bool // changes have left the feed, and are not all applied yet; guarded by machine.mu
 	wake     chan struct{}
@@ -212,7 +212,7 @@ func (m *machine) becomeLeader(term uint64) *reign {
 	}
 	m.pending = assembler{} // an earlier leader's unfinished change set
 	feed := m.engine.Lead()
-	schedule := renewal.New(m.engine, feed, m.ended.bytes)
+	schedule := rewrite.New(m.engine, feed, m.ended.bytes)
 	schedule.Slack = m.replica.node.logSlack()
 	m.reign = &reign{
 		term: term, feed: feed, schedule: schedule, writer: entryWriter{term: term},

@@ -8,7 +8,7 @@ import (
 
 // A shard's log stays short in four steps:
 //
-//  1. When the log is well over the size of the keys, the leader rewrites it: see package renewal.
+//  1. When the log is well over the size of the keys, the leader rewrites it: see package rewrite.
 //  2. When a node applies the end of a rewrite, it takes a snapshot.
 //  3. It deletes the entries that the snapshot covers, except those that a peer still
 //     needs. Whatever a peer needs, it keeps none from before the previous snapshot.

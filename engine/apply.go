@@ -7,21 +7,21 @@ import (
 	"rlserver/engine/limit"
 )
 
-// Apply makes the changes in a piece from a Feed. It is for an engine that
+// Apply makes the changes in a chunk from a Feed. It is for an engine that
 // Follows, and that nothing else changes meanwhile. An error leaves part of the
-// piece applied.
+// chunk applied.
 //
 // The memory cap does not hold here: what was once accepted is never dropped.
-func (tx *Tx) Apply(piece []byte) (err error) {
+func (tx *Tx) Apply(chunk []byte) (err error) {
 	tx.Run(AllLocks, Instant{}, func() {
 		// A large value that looks expired may be given more time by a later
-		// piece, which has only its changes. So find must expire nothing.
+		// chunk, which has only its changes. So find must expire nothing.
 		now := tx.expiryTime()
 		tx.db, tx.now = 0, 0
 		const ahead = 32 // records are read together, so that their cache misses overlap
 		var records [ahead]record
 		var keys [ahead]Key
-		for r := codec.NewReader(piece); r.More() && err == nil; {
+		for r := codec.NewReader(chunk); r.More() && err == nil; {
 			n := 0
 			for ; n < len(records) && r.More(); n++ {
 				records[n].read(r)
@@ -69,7 +69,7 @@ func (tx *Tx) applyObject(rec *record) error {
 	case rec.op == opObject:
 		object = newObject(rec.kind)
 	case object == nil:
-		return nil // its start was in passes that are gone; Feed.Repeat has put all of it in a later one
+		return nil // its start was in change sets that are gone; Feed.Repeat has put all of it in a later one
 	case Type(s.Kind()) != rec.kind:
 		return codec.ErrMalformed
 	}

@@ -25,7 +25,7 @@ func (tx *Tx) Attempt(locks Locks, act func() (keep bool)) (err error) {
 	}
 	for again := true; again; {
 		tx.Run(locks, Instant{}, func() {
-			tx.missed, tx.cut = 0, tx.engine.cuts.latest.Load()
+			tx.missed, tx.epoch = 0, tx.engine.epochs.latest.Load()
 			err = tx.undoably(act)
 			locks, again = tx.held|tx.missed, tx.missed != 0
 		})
@@ -36,15 +36,15 @@ func (tx *Tx) Attempt(locks Locks, act func() (keep bool)) (err error) {
 // Extend adds to the locks of an Attempt. If it reports false, act must return false.
 func (tx *Tx) Extend(locks Locks) bool {
 	for l := locks &^ tx.held; l != 0; l = l.rest() {
-		s := &tx.engine.shards[l.first()]
+		s := &tx.engine.stripes[l.first()]
 		if !s.mu.TryLock() {
 			tx.missed = l
 			return false
 		}
 		// Its keys must be from an earlier microsecond, the finest time that
 		// a script can see, and may well take for unique. And it must not be
-		// past a cut that the attempt is before; see Feed.
-		if s.nanos > tx.nanos-int64(time.Microsecond) || s.cut > tx.cut {
+		// in a later epoch than the attempt; see Feed.
+		if s.nanos > tx.nanos-int64(time.Microsecond) || s.epoch > tx.epoch {
 			s.mu.Unlock()
 			tx.missed = l
 			return false

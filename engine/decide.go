@@ -148,7 +148,7 @@ func (tx *Tx) storeLimits(s *slot, limits *limit.Set) {
 	var v value
 	end := limits.End()
 	if limits.HasTokens() {
-		s.shard.tokenSweeps.note(limits.TakeDueTimes())
+		s.stripe.tokenSweeps.note(limits.TakeDueTimes())
 	}
 	switch {
 	case limits.Short():

@@ -1,4 +1,4 @@
-// Package engine is the keyspace of rlserver: sharded keys that expire, and
+// Package engine is the keyspace of rlserver: stripeed keys that expire, and
 // atomic rate-limit decisions on them. It knows nothing of protocols or disks,
 // and can be embedded in any Go program.
 //
@@ -43,18 +43,18 @@ type Options struct {
 
 // An Engine holds keys in memory. It is safe for concurrent use.
 type Engine struct {
-	shards   [store.Shards]shard
-	unlocked [allDatabases][store.Shards]atomic.Pointer[store.Table] // those of the shards again, for Prefetch
+	stripes  [store.Stripes]stripe
+	unlocked [allDatabases][store.Stripes]atomic.Pointer[store.Table] // those of the stripes again, for Prefetch
 	pool     store.Pool
 	clock    *steadyClock
 	txs      sync.Pool // of *Tx, for the methods that take none
 	memory   *Memory
-	cuts     cuts
+	epochs   epochs
 
 	closed     bool       // changed with all the locks held
 	realigning sync.Mutex // held while realigning every key
 
-	reclaimFrom   atomic.Uint32 // the shard at which reclaim goes on
+	reclaimFrom   atomic.Uint32 // the stripe at which reclaim goes on
 	noneExpiredAt atomic.Int64  // the millisecond at which it last found nothing
 
 	tokens tokenSweeper
@@ -62,13 +62,13 @@ type Engine struct {
 	stopSweeper func()
 }
 
-// A shard is the keys that share a lock.
-type shard struct {
+// A stripe is the keys that share a lock.
+type stripe struct {
 	mu sync.Mutex
 	// nanos is the latest time at which anything ran here. Callers read the
 	// clock before they get the lock, so they may arrive out of order.
 	nanos     int64
-	trail     // its start is read with every key, as are the next two
+	changeLog // its start is read with every key, as are the next two
 	watched   map[watchID]watchedKey
 	tables    [allDatabases]*store.Table // nil where there are no keys
 	decisions [limit.EndOfAlgorithms]Outcomes
@@ -89,8 +89,8 @@ func New(opts Options) *Engine {
 	}
 	logger := cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))
 	e := &Engine{clock: newSteadyClock(opts.Clock, logger), memory: cmp.Or(opts.Memory, NewMemory(0))}
-	for i := range e.shards {
-		e.shards[i].number = uint(i)
+	for i := range e.stripes {
+		e.stripes[i].number = uint(i)
 	}
 	e.pool.Resident = &e.memory.offHeap
 	e.txs.New = func() any { return e.NewTx() }

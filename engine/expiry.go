@@ -56,11 +56,11 @@ func (e *Engine) startSweeper() (stop func()) {
 func (tx *Tx) sweep(ctx context.Context) {
 	e := tx.engine
 	var pace pacer
-	for i := range uint(store.Shards) {
+	for i := range uint(store.Stripes) {
 		for db := 0; db < allDatabases && ctx.Err() == nil; pace.yield() {
 			tx.Run(1<<i, Instant{}, func() {
-				db = e.sweepPage(tx.shard(i), db, tx.expiryTime())
-				tx.boundTrail(tx.shard(i))
+				db = e.sweepPage(tx.stripe(i), db, tx.expiryTime())
+				tx.boundChangeLog(tx.stripe(i))
 			})
 		}
 		for ctx.Err() == nil && e.pool.Release() {
@@ -71,7 +71,7 @@ func (tx *Tx) sweep(ctx context.Context) {
 
 // sweepPage sweeps one page in the first database, from db on, whose round is
 // not over. It returns that database, or allDatabases if there is none.
-func (e *Engine) sweepPage(s *shard, db int, now int64) int {
+func (e *Engine) sweepPage(s *stripe, db int, now int64) int {
 	for ; db < allDatabases; db++ {
 		t := s.tables[db]
 		if t == nil {
@@ -87,7 +87,7 @@ func (e *Engine) sweepPage(s *shard, db int, now int64) int {
 	return db
 }
 
-func (e *Engine) sweepTable(s *shard, db int, now int64) (more bool) {
+func (e *Engine) sweepTable(s *stripe, db int, now int64) (more bool) {
 	t := s.tables[db]
 	before := t.Size()
 	more = t.Sweep(now, func(entry store.Entry) bool {
@@ -104,7 +104,7 @@ func (e *Engine) sweepTable(s *shard, db int, now int64) (more bool) {
 // expire is told of each key that is about to be dropped for its deadline.
 // Whoever has applied the Feed can do the same unasked, unless the deadline is
 // news to them, or the value is a large one.
-func (s *shard) expire(db int, t *store.Table, e store.Entry) {
+func (s *stripe) expire(db int, t *store.Table, e store.Entry) {
 	s.expired++
 	if e.Changed() || t.Object(e) != nil {
 		s.noteDeletion(db, e.Key())
@@ -115,6 +115,6 @@ func (s *shard) expire(db int, t *store.Table, e store.Entry) {
 // the one sweeper frees them, so when it is behind they share its work.
 func (tx *Tx) helpSweep(s *slot) {
 	if s.table.Len()%helpEvery == 0 && s.table.Due(tx.now-sweepLagMs) {
-		tx.engine.sweepTable(s.shard, tx.db, tx.now)
+		tx.engine.sweepTable(s.stripe, tx.db, tx.now)
 	}
 }

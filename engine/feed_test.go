@@ -18,27 +18,27 @@ import (
 	"rlserver/engine/limit"
 )
 
-// pass returns the pieces of a feed's next pass, joined.
-func pass(feed *engine.Feed) (joined []byte) {
-	feed.Next(false, func(piece []byte, _ bool) { joined = append(joined, piece...) })
+// nextChanges returns the chunks of a feed's next change set, joined.
+func nextChanges(feed *engine.Feed) (joined []byte) {
+	feed.Next(false, func(chunk []byte, _ bool) { joined = append(joined, chunk...) })
 	return joined
 }
 
-// follower returns an engine on the same clock that has applied some passes.
-func (f *fixture) follower(passes ...[]byte) *fixture {
+// follower returns an engine on the same clock that has applied some change sets.
+func (f *fixture) follower(changeSets ...[]byte) *fixture {
 	f.t.Helper()
 	other := &fixture{engine.New(engine.Options{Clock: f.clock}), f.t, f.clock}
 	f.t.Cleanup(other.Close)
 	other.Follow()
-	for _, p := range passes {
+	for _, p := range changeSets {
 		other.apply(p)
 	}
 	return other
 }
 
-func (f *fixture) apply(piece []byte) {
+func (f *fixture) apply(chunk []byte) {
 	f.t.Helper()
-	require.NoError(f.t, f.NewTx().Apply(piece))
+	require.NoError(f.t, f.NewTx().Apply(chunk))
 }
 
 func (f *fixture) run(act func(*engine.Tx)) {
@@ -69,7 +69,7 @@ func TestAFollowerHoldsTheSameKeys(t *testing.T) {
 			if feed.Repeat(rng.IntN(2)) {
 				kept, renewedFrom = renewedFrom, len(log)+1
 			}
-			log = append(log, pass(feed))
+			log = append(log, nextChanges(feed))
 			if follower.apply(log[len(log)-1]); rng.IntN(10) == 0 {
 				require.Equal(t, f.dump(), follower.dump(), "step %d", step)
 				require.Equal(t, f.dump(), f.follower(log[kept:]...).dump(), "step %d, from the last renewal", step)
@@ -79,7 +79,7 @@ func TestAFollowerHoldsTheSameKeys(t *testing.T) {
 	})
 }
 
-func TestAPassHasAllOfARunOrNone(t *testing.T) {
+func TestAChangeSetHasAllOfARunOrNone(t *testing.T) {
 	f := newFixture(t)
 	feed, follower := f.Lead(), f.follower()
 	const accounts = 200
@@ -123,7 +123,7 @@ func TestAPassHasAllOfARunOrNone(t *testing.T) {
 			last = true
 		default:
 		}
-		follower.apply(pass(feed))
+		follower.apply(nextChanges(feed))
 		total := 0
 		follower.run(func(tx *engine.Tx) {
 			for i := range accounts {
@@ -134,7 +134,7 @@ func TestAPassHasAllOfARunOrNone(t *testing.T) {
 	}
 }
 
-func TestOnlyWhatChangedIsInAPass(t *testing.T) {
+func TestOnlyWhatChangedIsInAChangeSet(t *testing.T) {
 	f, lim := newFixture(t), per(kinds["sliding"], limit.MaxAmount, time.Hour)
 	feed, zset := f.Lead(), engine.KeyOf([]byte("zset"))
 	grow := func(i int) {
@@ -155,13 +155,13 @@ func TestOnlyWhatChangedIsInAPass(t *testing.T) {
 	for i := range size {
 		grow(i)
 	}
-	assert.Greater(t, len(pass(feed)), 20*size)
-	assert.Empty(t, pass(feed))
+	assert.Greater(t, len(nextChanges(feed)), 20*size)
+	assert.Empty(t, nextChanges(feed))
 	f.charge("log", per(lim, 1, time.Hour))
-	assert.Empty(t, pass(feed), "a refusal changes nothing")
+	assert.Empty(t, nextChanges(feed), "a refusal changes nothing")
 	for i := range 100 {
 		grow(size + i)
-		require.Less(t, len(pass(feed)), 600)
+		require.Less(t, len(nextChanges(feed)), 600)
 	}
 }
 
@@ -176,7 +176,7 @@ func TestRepeatingGoesByBytes(t *testing.T) {
 	feed, follower := f.Lead(), f.follower()
 	for done := false; !done; {
 		done = feed.Repeat(size)
-		next := pass(feed)
+		next := nextChanges(feed)
 		require.Less(t, len(next), 6*size)
 		follower.apply(next)
 	}
@@ -187,11 +187,11 @@ func TestAKeyWhoseLifeWasCutShortStaysGone(t *testing.T) {
 	f, key := newFixture(t), engine.KeyOf([]byte("key"))
 	feed := f.Lead()
 	f.run(func(tx *engine.Tx) { require.NoError(t, tx.Set(key, nil, engine.Never)) })
-	first := pass(feed)
+	first := nextChanges(feed)
 	f.run(func(tx *engine.Tx) { require.NoError(t, tx.Expire(key, tx.UnixMilli()+1)) })
 	f.advanceMs(1)
 	f.waitForKeys(0)
-	assert.Zero(t, f.follower(first, pass(feed)).stats().Keys())
+	assert.Zero(t, f.follower(first, nextChanges(feed)).stats().Keys())
 }
 
 func TestALargeValueWaitsForItsLaterChanges(t *testing.T) {
@@ -199,11 +199,11 @@ func TestALargeValueWaitsForItsLaterChanges(t *testing.T) {
 	feed := f.Lead()
 	f.run(func(tx *engine.Tx) { require.NoError(t, tx.Set(key, text, tx.UnixMilli()+10)) })
 	f.charge("small", per(kinds["fixed"], 1, 10*time.Millisecond))
-	follower := f.follower(pass(feed))
+	follower := f.follower(nextChanges(feed))
 	f.run(func(tx *engine.Tx) { require.NoError(t, tx.Expire(key, engine.Never)) })
 	f.advanceMs(10)
 	follower.waitForKeys(1) // so its sweeper has been by
-	follower.apply(pass(feed))
+	follower.apply(nextChanges(feed))
 	follower.run(func(tx *engine.Tx) {
 		got, _, _ := tx.Get(key)
 		assert.Equal(t, text, got)
@@ -215,7 +215,7 @@ func TestAStuckFeedDropsDeletionsAndThenStartsFromNothing(t *testing.T) {
 	feed, churned := f.Lead(), strings.Repeat("k", 4000)
 	f.charge("kept", lim)
 	f.charge("deleted", lim)
-	follower := f.follower(pass(feed))
+	follower := f.follower(nextChanges(feed))
 	require.NoError(t, f.Reset("deleted"))
 	for range 1000 {
 		f.charge(churned, lim)
@@ -228,7 +228,7 @@ func TestAStuckFeedDropsDeletionsAndThenStartsFromNothing(t *testing.T) {
 		time.Sleep(200 * time.Millisecond)
 	}
 
-	next := pass(feed)
+	next := nextChanges(feed)
 	assert.Less(t, len(next), 1<<20)
 	follower.apply(next)
 	assert.Equal(t, 1, follower.stats().Keys())
@@ -243,14 +243,14 @@ func FuzzApply(f *testing.F) {
 			leader.advanceMs(1)
 			leader.run(func(tx *engine.Tx) { change(tx, rng, false) })
 		}
-		f.Add(pass(feed))
+		f.Add(nextChanges(feed))
 	}
 	follower := leader.follower()
-	f.Fuzz(func(t *testing.T, piece []byte) {
-		first := follower.NewTx().Apply(piece)
+	f.Fuzz(func(t *testing.T, chunk []byte) {
+		first := follower.NewTx().Apply(chunk)
 		follower.Clear()
 		require.Zero(t, follower.stats().Bytes)
-		require.Equal(t, first, follower.NewTx().Apply(piece))
+		require.Equal(t, first, follower.NewTx().Apply(chunk))
 		follower.Clear()
 	})
 }

@@ -60,7 +60,7 @@ func (tx *Tx) Rename(from, to Key) (bool, error) {
 	t, deadline, v := Type(s.Kind()), s.Deadline(), tx.copyValue(s)
 	tx.remove(s)
 	if s = tx.find(to); t == RateLimit {
-		s.shard.tokenSweeps.noteUnknown()
+		s.stripe.tokenSweeps.noteUnknown()
 	}
 	tx.put(s, t, deadline, v)
 	return true, nil
@@ -84,8 +84,8 @@ func (tx *Tx) FlushAll() {
 	}
 }
 
-// A database is the tables of one, by shard.
-type database [store.Shards]*store.Table
+// A database is the tables of one, by stripe.
+type database [store.Stripes]*store.Table
 
 func (tx *Tx) flush(db int) {
 	old := tx.swapDatabase(db, new(database))
@@ -93,15 +93,15 @@ func (tx *Tx) flush(db int) {
 		tx.journal.keys = append(tx.journal.keys, oldKey{db: db, flushed: old})
 	}
 	tx.Then(func() {
-		tx.shard(0).noteFlush(db)
+		tx.stripe(0).noteFlush(db)
 		old.release()
 	})
 }
 
 // swapDatabase puts other tables in the place of a database's, and returns those.
 func (tx *Tx) swapDatabase(db int, tables *database) *database {
-	for i := range uint(store.Shards) {
-		s := tx.shard(i)
+	for i := range uint(store.Stripes) {
+		s := tx.stripe(i)
 		tx.catchUp(s)
 		s.touchAll(db)
 		before := s.size()
@@ -120,8 +120,8 @@ func (d *database) release() {
 	}
 }
 
-// setTable gives a shard a table, or with nil none, and returns the one that it had.
-func (e *Engine) setTable(s *shard, db int, t *store.Table) (old *store.Table) {
+// setTable gives a stripe a table, or with nil none, and returns the one that it had.
+func (e *Engine) setTable(s *stripe, db int, t *store.Table) (old *store.Table) {
 	e.unlocked[db][s.number].Store(t)
 	old, s.tables[db] = s.tables[db], t
 	return old

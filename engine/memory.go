@@ -45,7 +45,7 @@ func NewMemory(limit int64) *Memory {
 // Limit returns the cap, or zero.
 func (m *Memory) Limit() int64 { return m.limit % math.MaxInt64 }
 
-// Used returns the bytes that keys take, to within a KiB for each shard.
+// Used returns the bytes that keys take, to within a KiB for each stripe.
 func (m *Memory) Used() int64 { return m.used.Load() }
 
 // Refused returns how many changes have failed with ErrFull.
@@ -70,9 +70,9 @@ func (e *Engine) Memory() *Memory { return e.memory }
 // growth is what a Tx has added since its undoable changes began.
 type growth struct{ bytes, keys int }
 
-// account notes that a shard's keys take more memory, or less. Far from the cap
+// account notes that a stripe's keys take more memory, or less. Far from the cap
 // it tells the shared counter only now and then.
-func (e *Engine) account(s *shard, bytes int) {
+func (e *Engine) account(s *stripe, bytes int) {
 	const batch = 1 << 10
 	if s.unposted += bytes; s.unposted >= batch || s.unposted <= -batch || e.memory.tight() {
 		e.memory.used.Add(int64(s.unposted))
@@ -80,7 +80,7 @@ func (e *Engine) account(s *shard, bytes int) {
 	}
 }
 
-func (s *shard) size() (bytes int) {
+func (s *stripe) size() (bytes int) {
 	for _, t := range &s.tables {
 		if t != nil {
 			bytes += t.Size()
@@ -143,10 +143,10 @@ func (e *Engine) reclaimExpired() {
 	if e.noneExpiredAt.Load() == now.milli() {
 		return
 	}
-	for range 2 * store.Shards { // the first round of a table may start half way
-		i, db := uint(e.reclaimFrom.Load())%store.Shards, 0
-		// A shard that is busy with a script is not worth the wait.
-		if s := &e.shards[i]; s.mu.TryLock() {
+	for range 2 * store.Stripes { // the first round of a table may start half way
+		i, db := uint(e.reclaimFrom.Load())%store.Stripes, 0
+		// A stripe that is busy with a script is not worth the wait.
+		if s := &e.stripes[i]; s.mu.TryLock() {
 			for db < allDatabases && !e.memory.roomy() {
 				db = e.sweepPage(s, db, now.milli())
 			}

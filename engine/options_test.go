@@ -238,7 +238,7 @@ func (w *world) replicate() func() {
 		if w.rng.IntN(20) == 0 {
 			feed.Repeat(1 << 30)
 		}
-		if follower.apply(pass(feed)); w.rng.IntN(12) == 0 {
+		if follower.apply(nextChanges(feed)); w.rng.IntN(12) == 0 {
 			w.Follow()
 			w.fixture, follower = follower, w.fixture
 			feed, w.tx = w.Lead(), w.NewTx()

@@ -7,12 +7,12 @@ import "runtime"
 func (tx *Tx) Prefetch(keys []Key) {
 	tables := &tx.engine.unlocked[tx.db]
 	for i := range keys {
-		if t := tables[keys[i].hash.Shard()].Load(); t != nil {
+		if t := tables[keys[i].hash.Stripe()].Load(); t != nil {
 			t.PrefetchBucket(keys[i].hash)
 		}
 	}
 	for i := range keys {
-		if t := tables[keys[i].hash.Shard()].Load(); t != nil {
+		if t := tables[keys[i].hash.Stripe()].Load(); t != nil {
 			t.PrefetchRecord(keys[i].hash)
 		}
 	}

@@ -16,7 +16,7 @@ import (
 // realignOnce realigns k, unless that has been done.
 func (tx *Tx) realignOnce(k Key) {
 	s := tx.find(k)
-	if !s.Exists() || Type(s.Kind()) != RateLimit || s.shard.following || tx.loadLimits(s).AlignedTo(tx.now, tx.skewMs) {
+	if !s.Exists() || Type(s.Kind()) != RateLimit || s.stripe.following || tx.loadLimits(s).AlignedTo(tx.now, tx.skewMs) {
 		return
 	}
 	grown := tx.grown
@@ -50,8 +50,8 @@ func (tx *Tx) realignDB(ctx context.Context, base *timebase) (done bool) {
 	var names []byte
 	var keys []Key
 	for c, leading := store.Cursor(0), true; c < store.End; pace.yield() {
-		tx.Run(1<<c.Shard(), Instant{}, func() {
-			if leading = tx.base == base && !tx.shard(c.Shard()).following; !leading {
+		tx.Run(1<<c.Stripe(), Instant{}, func() {
+			if leading = tx.base == base && !tx.stripe(c.Stripe()).following; !leading {
 				return
 			}
 			names, keys = names[:0], keys[:0]

@@ -8,11 +8,11 @@ import (
 	"rlserver/engine/internal/store"
 )
 
-// Changes leave the engine as pieces, which are runs of records. These are what
+// Changes leave the engine as chunks, which are runs of records. These are what
 // a record starts with. docs/storage.md has the rest; none of it may change
 // without a new format version.
 const (
-	opSelect = iota // db: for the records that follow in this piece, which starts at 0
+	opSelect = iota // db: for the records that follow in this chunk, which starts at 0
 	opFlush         // db
 	opTime          // steady time: the stamp of format 1
 	opDelete        // key

@@ -14,7 +14,7 @@ const ScanEnd = uint64(store.End)
 // and sees each key that exists throughout exactly once. visit may neither keep
 // the key nor use tx, and stops the scan early by returning false.
 //
-// Inside Run it needs AllLocks. Outside, it locks one shard at a time, only to
+// Inside Run it needs AllLocks. Outside, it locks one stripe at a time, only to
 // copy a few keys, so that a scan of any length holds up nobody.
 func (tx *Tx) Scan(cursor uint64, count int, visit func(key []byte, t Type) bool) uint64 {
 	found := tx.encoded // a type, two bytes of length and a key, for each
@@ -31,7 +31,7 @@ func (tx *Tx) Scan(cursor uint64, count int, visit func(key []byte, t Type) bool
 	var pace pacer
 	for count > 0 && c < store.End {
 		found = found[:0]
-		tx.Run(1<<c.Shard(), tx.engine.Now(), step)
+		tx.Run(1<<c.Stripe(), tx.engine.Now(), step)
 		if cap(found) <= store.MaxValueBytes {
 			tx.encoded = found
 		}
@@ -52,11 +52,11 @@ func (tx *Tx) Scan(cursor uint64, count int, visit func(key []byte, t Type) bool
 	return uint64(c)
 }
 
-// scanStep visits a few keys of one shard, from c on, and takes them off count.
+// scanStep visits a few keys of one stripe, from c on, and takes them off count.
 // It returns the cursor that follows them.
 func (tx *Tx) scanStep(c store.Cursor, count *int, visit func(*store.Table, store.Entry)) store.Cursor {
 	const most = 256 // keys and buckets, under one lock
-	t, end := tx.shard(c.Shard()).tables[tx.db], c.NextShard()
+	t, end := tx.stripe(c.Stripe()).tables[tx.db], c.NextStripe()
 	if t == nil {
 		return end
 	}

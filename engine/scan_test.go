@@ -21,7 +21,7 @@ func TestScanSeesEachLastingKeyOnceWhileOthersComeAndGo(t *testing.T) {
 	seen, tx := make(map[string]int), f.NewTx()
 	for cursor, step := uint64(0), 0; step == 0 || cursor != 0; step++ {
 		switch step {
-		case 10: // enough to split every shard's index
+		case 10: // enough to split every stripe's index
 			for i := range 200_000 {
 				f.charge(fmt.Sprint("passing:", i), per(kinds["fixed"], 1, time.Second))
 			}

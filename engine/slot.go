@@ -12,9 +12,9 @@ var ErrWrongType = errors.New("the key holds another type of value")
 // A slot is a key's place in the selected database. It is good until the next
 // find, put or remove.
 type slot struct {
-	key   Key
-	shard *shard
-	table *store.Table // nil if the shard has no keys in this database
+	key    Key
+	stripe *stripe
+	table  *store.Table // nil if the stripe has no keys in this database
 	store.Entry
 }
 
@@ -22,17 +22,17 @@ type slot struct {
 // nothing else has to think of expiry, memory, watchers, undoing or the Feed.
 func (tx *Tx) find(k Key) *slot {
 	s := &tx.slot
-	s.key, s.shard, s.Entry = k, tx.shard(k.hash.Shard()), store.Entry{}
-	if s.shard.cut < tx.cut {
-		tx.catchUp(s.shard)
+	s.key, s.stripe, s.Entry = k, tx.stripe(k.hash.Stripe()), store.Entry{}
+	if s.stripe.epoch < tx.epoch {
+		tx.catchUp(s.stripe)
 	}
-	if s.table = s.shard.tables[tx.db]; s.table == nil {
+	if s.table = s.stripe.tables[tx.db]; s.table == nil {
 		return s
 	}
 	s.Entry = s.table.Find(k.hash, k.name)
 	if s.Exists() && s.Deadline() <= tx.now {
 		grown := tx.grown
-		s.shard.expire(tx.db, s.table, s.Entry)
+		s.stripe.expire(tx.db, s.table, s.Entry)
 		tx.drop(s)
 		tx.grown = grown // expiring is not this call's doing
 		s.Entry = store.Entry{}
@@ -77,7 +77,7 @@ func (s *slot) value() value {
 
 // willChange is called before every change to a key but its expiring.
 func (tx *Tx) willChange(s *slot) {
-	s.shard.touch(watchID{s.key.hash, tx.db})
+	s.stripe.touch(watchID{s.key.hash, tx.db})
 	if tx.journal.open() {
 		tx.journal.save(tx.db, s)
 	}
@@ -97,8 +97,8 @@ func (tx *Tx) put(s *slot, t Type, deadline int64, v value) {
 	tx.willChange(s)
 	if s.table == nil {
 		s.table = store.NewTable(&tx.engine.pool)
-		s.table.Track(s.shard.tracked)
-		tx.engine.setTable(s.shard, tx.db, s.table)
+		s.table.Track(s.stripe.tracked)
+		tx.engine.setTable(s.stripe, tx.db, s.table)
 	}
 	before := s.table.Size()
 	if v.object != nil {
@@ -119,7 +119,7 @@ func (tx *Tx) put(s *slot, t Type, deadline int64, v value) {
 func (tx *Tx) remove(s *slot) {
 	if s.Exists() {
 		tx.willChange(s)
-		s.shard.noteDeletion(tx.db, s.key.name)
+		s.stripe.noteDeletion(tx.db, s.key.name)
 		tx.drop(s)
 	}
 }
@@ -135,5 +135,5 @@ func (tx *Tx) drop(s *slot) {
 // grow accounts for a change in the size of the table of s.
 func (tx *Tx) grow(s *slot, before int) {
 	tx.grown.bytes += s.table.Size() - before
-	tx.engine.account(s.shard, s.table.Size()-before)
+	tx.engine.account(s.stripe, s.table.Size()-before)
 }

@@ -2,8 +2,8 @@ package engine
 
 import "time"
 
-// A stamp is a leader's clock, as it is written in a pass. Whoever applies the
-// pass, a follower or the next process, carries the time forward from it on its
+// A stamp is a leader's clock, as it is written in a change set. Whoever applies the
+// change set, a follower or the next process, carries the time forward from it on its
 // own Elapsed. Only if it comes to lead, and cannot tell how old the last stamp
 // is, does it ask its wall clock.
 type stamp struct {
@@ -47,14 +47,14 @@ type bearing struct {
 	paceFrom int64
 }
 
-// stamp returns the clock as it stands, for a pass that began on an earlier timebase.
+// stamp returns the clock as it stands, for a change set that began on an earlier timebase.
 func (c *steadyClock) stamp(began *timebase) stamp {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	elapsed, base := c.source.Elapsed(), c.base.Load()
 	return stamp{
 		nanos: int64(base.origin + elapsed), timeline: c.timeline, boot: c.boot, elapsed: elapsed,
-		// A key that was realigned during the pass may not be in it.
+		// A key that was realigned during the change set may not be in it.
 		skewMs: base.skewMs, oldSkewMs: began.oldSkewMs, uncounted: c.uncounted,
 	}
 }

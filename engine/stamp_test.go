@@ -34,12 +34,12 @@ func replay(tb testing.TB, clock *enginetest.Clock, log ...[]byte) *fixture {
 	return f
 }
 
-// spend uses up a month's quota and sets a week's ban, and returns the pass that has them.
+// spend uses up a month's quota and sets a week's ban, and returns the change set that has them.
 func (f *fixture) spend() []byte {
 	feed := f.Lead()
 	f.charge("quota", oncePerMonth)
 	require.NoError(f.t, f.Ban("banned", 7*oneDay))
-	return pass(feed)
+	return nextChanges(feed)
 }
 
 // waits returns how long the two keys of spend have left.
@@ -103,7 +103,7 @@ func TestAQuietSpellBeforeACrashIsNotTakenForDowntime(t *testing.T) {
 	feed := f.Lead()
 	for range 180 {
 		f.clock.Advance(time.Minute)
-		log = append(log, pass(feed))
+		log = append(log, nextChanges(feed))
 	}
 	f = replay(t, f.clock.Rebooted(), log...)
 	f.Lead()
@@ -126,7 +126,7 @@ func TestALogOfFormat1WhoseClockRanAheadReturnsToTheCalendar(t *testing.T) {
 	assert.Equal(t, endOfMonthMs(enginetest.Start), f.charge("new", oncePerMonth).ResetAtMs)
 }
 
-// withoutStamps strips the two stamps from a leader's first pass, on a clock that stood still.
+// withoutStamps strips the two stamps from a leader's first change set, on a clock that stood still.
 func withoutStamps(t *testing.T, first []byte) []byte {
 	t.Helper()
 	length := 1
@@ -147,12 +147,12 @@ func TestARealignmentThatIsCutShortIsFinishedByTheNextLeader(t *testing.T) {
 	f.charge("unused", oncePerMonth)
 	clock.StepWall(20 * oneDay)
 	f.ClockDoubt()
-	log := [][]byte{pass(feed)}
+	log := [][]byte{nextChanges(feed)}
 
 	// The sweeper rests at first, so only the key that is used gets realigned.
 	clock.Advance(engine.DoubtFor)
 	before := f.charge("used", oncePerMonth)
-	log = append(log, pass(feed))
+	log = append(log, nextChanges(feed))
 
 	f = replay(t, clock, log...)
 	f.Lead()
@@ -189,10 +189,10 @@ func (c *trio) advance(d time.Duration) {
 	}
 }
 
-// commit makes a pass, which the followers apply after a delay.
+// commit makes a change set, which the followers apply after a delay.
 func (c *trio) commit(delay time.Duration) {
 	var p []byte
-	c.feed.Next(true, func(piece []byte, _ bool) { p = append(p, piece...) })
+	c.feed.Next(true, func(chunk []byte, _ bool) { p = append(p, chunk...) })
 	c.log = append(c.log, p)
 	c.advance(delay)
 	for i, n := range c.nodes {
@@ -272,7 +272,7 @@ func TestALeadersUncommittedGuessIsForgotten(t *testing.T) {
 	next := replay(t, sound, log)
 	feed := next.Lead()
 	next.charge("brief", per(kinds["fixed"], 1, time.Minute))
-	rash.apply(pass(feed))
+	rash.apply(nextChanges(feed))
 	assert.Equal(t, int64(60_000), rash.ttl("brief"))
 	assert.Equal(t, []engine.KeyCount{{Key: "quota", Count: 1}}, rash.NewTx().Top(1, false), "its time has gone back an hour")
 }

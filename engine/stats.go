@@ -43,9 +43,9 @@ func (o *Outcomes) Add(other Outcomes) {
 }
 
 // AddStats adds the engine's statistics to stats. Inside Run it needs AllLocks.
-// Outside, it locks one shard at a time.
+// Outside, it locks one stripe at a time.
 func (tx *Tx) AddStats(stats *Stats) {
-	tx.eachShard(func(s *shard) {
+	tx.eachStripe(func(s *stripe) {
 		stats.Expired += s.expired
 		stats.Bytes += s.size()
 		for a, outcomes := range &s.decisions {
@@ -68,24 +68,24 @@ func (tx *Tx) Stats() (stats Stats) {
 
 // Len counts the keys of the selected database, as Stats does. It needs AllLocks.
 func (tx *Tx) Len() (keys int) {
-	for i := range uint(store.Shards) {
-		if t := tx.shard(i).tables[tx.db]; t != nil {
+	for i := range uint(store.Stripes) {
+		if t := tx.stripe(i).tables[tx.db]; t != nil {
 			keys += t.Len()
 		}
 	}
 	return keys
 }
 
-func (tx *Tx) eachShard(visit func(*shard)) {
+func (tx *Tx) eachStripe(visit func(*stripe)) {
 	at := tx.engine.Now()
-	for i := range uint(store.Shards) {
-		tx.Run(1<<i, at, func() { visit(tx.shard(i)) })
+	for i := range uint(store.Stripes) {
+		tx.Run(1<<i, at, func() { visit(tx.stripe(i)) })
 	}
 }
 
-// tally counts a decision. The counters are the shard's, so they need no lock of their own.
+// tally counts a decision. The counters are the stripe's, so they need no lock of their own.
 func (tx *Tx) tally(k Key, a limit.Algorithm, d *limit.Decision) {
-	s := &tx.engine.shards[k.hash.Shard()]
+	s := &tx.engine.stripes[k.hash.Stripe()]
 	counter, top := &s.decisions[a].Admitted, (*sketch)(nil)
 	switch {
 	case !d.Allowed:

@@ -13,10 +13,10 @@ import (
 
 // A key can outlive its tokens by months, so sweeping keys does not free them.
 // What is here finds the tokens that are forgotten, and near the memory cap those
-// that can be spared. Each shard knows when it may next have any, so one with no
+// that can be spared. Each stripe knows when it may next have any, so one with no
 // tokens is never searched.
 
-// A tokenSweep goes round the keys of one shard for the tokens of one urgency.
+// A tokenSweep goes round the keys of one stripe for the tokens of one urgency.
 // The zero value is due at once.
 type tokenSweep struct {
 	due     atomic.Int64 // no token is due earlier; it is also read without the lock
@@ -28,7 +28,7 @@ type tokenSweep struct {
 	found   [][]byte // keys in db that have tokens, and are yet to be swept
 }
 
-// tokenSweeps is what a shard keeps for them.
+// tokenSweeps is what a stripe keeps for them.
 type tokenSweeps [limit.Urgencies]tokenSweep
 
 func (sweeps *tokenSweeps) note(due limit.DueTimes) {
@@ -43,12 +43,12 @@ func (sweeps *tokenSweeps) note(due limit.DueTimes) {
 // noteUnknown is for keys that arrive with tokens of which nothing is known.
 func (sweeps *tokenSweeps) noteUnknown() { sweeps.note(limit.DueTimes{}) }
 
-// sweepTokens finishes a round of shard i, if one is due, or goes on until stop
-// reports true. It is called with no lock held, and takes the shard's for a few
+// sweepTokens finishes a round of stripe i, if one is due, or goes on until stop
+// reports true. It is called with no lock held, and takes the stripe's for a few
 // microseconds at a time. It returns how many keys and steps that took.
 func (tx *Tx) sweepTokens(i uint, u limit.Urgency, stop func() bool) (work int64) {
 	defer tx.Select(tx.db)
-	s := &tx.engine.shards[i]
+	s := &tx.engine.stripes[i]
 	w := &s.tokenSweeps[u]
 	var pace pacer
 	for more := w.due.Load() <= tx.engine.Now().milli(); more && !stop(); pace.yield() {
@@ -62,7 +62,7 @@ func (tx *Tx) sweepTokens(i uint, u limit.Urgency, stop func() bool) (work int64
 			case len(w.found) > 0:
 				tx.sweepFoundKey(w, u)
 				work++
-			case w.cursor.Shard() == i && w.cursor < store.End:
+			case w.cursor.Stripe() == i && w.cursor < store.End:
 				work += tx.findKeysWithTokens(w)
 			case w.db+1 < Databases:
 				w.db, w.cursor = w.db+1, store.FirstCursor(i)
@@ -111,9 +111,9 @@ func (tx *Tx) sweepFoundKey(w *tokenSweep, u limit.Urgency) {
 
 // A tokenSweeper is what an engine keeps for sweeping tokens.
 type tokenSweeper struct {
-	// restUntil is, for each shard, when the background may next sweep it. A
+	// restUntil is, for each stripe, when the background may next sweep it. A
 	// millisecond of rest for each key or step keeps that near 1% of a core.
-	restUntil [store.Shards]int64
+	restUntil [store.Stripes]int64
 
 	shedding sync.Mutex
 	// exhaustedUntil is not zero if shedding has found too little. It is then the
@@ -124,7 +124,7 @@ type tokenSweeper struct {
 // sweepAllTokens is the background's round of the keyspace.
 func (tx *Tx) sweepAllTokens(ctx context.Context) {
 	e := tx.engine
-	for i := range uint(store.Shards) {
+	for i := range uint(store.Stripes) {
 		if now := e.Now().milli(); now >= e.tokens.restUntil[i] {
 			e.tokens.restUntil[i] = now + tx.sweepTokens(i, limit.Forgotten, func() bool { return ctx.Err() != nil })
 		}
@@ -153,8 +153,8 @@ func (tx *Tx) shedTokens() {
 
 	var work int64
 	for u := limit.Settled; u < limit.Urgencies; u++ {
-		for i := range uint(2 * store.Shards) { // the first round of a shard may start half way
-			if work += tx.sweepTokens(i%store.Shards, u, m.ample); m.ample() {
+		for i := range uint(2 * store.Stripes) { // the first round of a stripe may start half way
+			if work += tx.sweepTokens(i%store.Stripes, u, m.ample); m.ample() {
 				return
 			}
 		}

@@ -117,14 +117,14 @@ func TestAnIdleKeyIsFreedOfItsTokens(t *testing.T) {
 			f.settle(key, strconv.Itoa(i), 1)
 		}
 	}
-	follower.apply(pass(feed))
+	follower.apply(nextChanges(feed))
 	f.clock.Advance(limit.TokenGrace)
 	most := 2 * plain.stats().Bytes // a record may keep a cell that is a little too large
 	require.Eventually(t, func() bool {
 		f.clock.Advance(time.Second)
 		return f.stats().Bytes <= most
 	}, 20*time.Second, 10*time.Millisecond)
-	follower.apply(pass(feed))
+	follower.apply(nextChanges(feed))
 	assert.LessOrEqual(t, follower.stats().Bytes, most)
 	assert.Equal(t, []int64{5000}, f.used("many"))
 }

@@ -23,7 +23,7 @@ type KeyCount struct {
 // unless thousands of keys are being refused. It locks as AddStats does.
 func (tx *Tx) Top(n int, shadow bool) []KeyCount {
 	var top []KeyCount
-	tx.eachShard(func(s *shard) {
+	tx.eachStripe(func(s *stripe) {
 		if shadow {
 			top = s.wouldRefuse.appendTo(top, tx.now)
 		} else {
@@ -46,7 +46,7 @@ const (
 	sketchWays = 4
 )
 
-// A sketch finds a shard's most frequent keys, in the way of Misra and Gries. A key
+// A sketch finds a stripe's most frequent keys, in the way of Misra and Gries. A key
 // has a place in one row, or takes a vote from the weakest that has. So a flood of
 // keys that are each refused once cannot push out one that is refused all the time.
 type sketch struct {

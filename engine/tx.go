@@ -24,16 +24,16 @@ func KeyOf(name []byte) Key { return Key{name, store.HashOf(name)} }
 func (k Key) Name() []byte { return k.name }
 
 // Lock returns the lock that guards k, in every database.
-func (k Key) Lock() Locks { return 1 << k.hash.Shard() }
+func (k Key) Lock() Locks { return 1 << k.hash.Stripe() }
 
 // Equal reports whether k and other have the same name.
 func (k Key) Equal(other Key) bool { return k.hash == other.hash && bytes.Equal(k.name, other.name) }
 
-// Locks is a set of shard locks. Combine sets with |.
+// Locks is a set of stripe locks. Combine sets with |.
 type Locks uint64
 
 // AllLocks guards every key.
-const AllLocks Locks = 1<<store.Shards - 1
+const AllLocks Locks = 1<<store.Stripes - 1
 
 func (l Locks) first() int  { return bits.TrailingZeros64(uint64(l)) }
 func (l Locks) rest() Locks { return l & (l - 1) }
@@ -53,7 +53,7 @@ type Tx struct {
 	skewMs  int64 // steady time less the believed date
 	base    *timebase
 
-	cut   int64 // of the Feed, if this Run may use several shards
+	epoch int64 // of the Feed, if this Run may use several stripes
 	grown growth
 
 	journal    journal
@@ -98,17 +98,17 @@ func (tx *Tx) Run(locks Locks, at Instant, act func()) {
 		act()
 		return
 	}
-	shards := &tx.engine.shards
+	stripes := &tx.engine.stripes
 	tx.nanos = 0
 	for l := locks; l != 0; l = l.rest() {
-		s := &shards[l.first()]
+		s := &stripes[l.first()]
 		s.mu.Lock()
 		tx.nanos = max(tx.nanos, s.nanos)
 	}
-	tx.running, tx.held, tx.cut = true, locks, 0
+	tx.running, tx.held, tx.epoch = true, locks, 0
 	defer tx.unlock()
 	if locks.rest() != 0 {
-		tx.cut = tx.engine.cuts.latest.Load()
+		tx.epoch = tx.engine.epochs.latest.Load()
 	}
 	// A reading from before the skew changed must not decide a key that is realigned.
 	if at.base != tx.engine.clock.base.Load() {
@@ -127,7 +127,7 @@ func (tx *Tx) Time() time.Time { return time.Unix(0, tx.nanos-tx.skewMs*int64(ti
 func (tx *Tx) UnixMilli() int64 { return tx.now - tx.skewMs }
 
 // restartTime reads a clock that has just been set, perhaps back, and makes every
-// shard forget the times that it has seen. It needs AllLocks, and returns milliseconds.
+// stripe forget the times that it has seen. It needs AllLocks, and returns milliseconds.
 func (tx *Tx) restartTime() int64 {
 	at := tx.engine.Now()
 	tx.nanos = at.nanos
@@ -144,17 +144,17 @@ func (tx *Tx) expiryTime() int64 {
 
 func (tx *Tx) unlock() {
 	for l := tx.held; l != 0; l = l.rest() {
-		s := &tx.engine.shards[l.first()]
+		s := &tx.engine.stripes[l.first()]
 		s.nanos = tx.nanos
 		s.mu.Unlock()
 	}
 	tx.running, tx.held = false, 0
 }
 
-// shard returns a shard whose lock is held.
-func (tx *Tx) shard(i uint) *shard {
+// stripe returns a stripe whose lock is held.
+func (tx *Tx) stripe(i uint) *stripe {
 	if tx.held>>i&1 == 0 {
 		panic("engine: a key was used without its lock")
 	}
-	return &tx.engine.shards[i]
+	return &tx.engine.stripes[i]
 }

@@ -12,7 +12,7 @@ import (
 	"rlserver/engine/limit"
 )
 
-// openFormat1 returns an engine that has applied passes from the last build that
+// openFormat1 returns an engine that has applied change sets from the last build that
 // wrote format 1: whole large values, patches to them, and small values.
 //
 //   - A key named after each algorithm had 900 charges of 5 under "10000 1h", a
@@ -21,13 +21,13 @@ import (
 //   - "calendars" has 600 of "1000 month", 200 with TZ Etc/UTC, 100 with DAY 15,
 //     and 7 of "1000 day". In "calendars with tokens", the first two are a and b.
 //   - "locked" has lockouts of 1 and 2 hours on days in two zones.
-func openFormat1(t *testing.T) (f *fixture, passes []byte) {
+func openFormat1(t *testing.T) (f *fixture, changeSets []byte) {
 	t.Helper()
-	passes, err := os.ReadFile("testdata/format1-limits.passes")
+	changeSets, err := os.ReadFile("testdata/format1-limits.changes")
 	require.NoError(t, err)
 	f = newFixture(t)
 	f.advanceMs(900)
-	return f.follower(passes), passes
+	return f.follower(changeSets), changeSets
 }
 
 func (f *fixture) used(key string) (used []int64) {
@@ -58,7 +58,7 @@ func TestTokensOfFormat1AreSettledAfterTheUpgrade(t *testing.T) {
 				drained = 2 // of t0, in 900 ms
 			}
 			feed.Repeat(1 << 30)
-			repeated := pass(feed)
+			repeated := nextChanges(feed)
 			require.Equal(t, []int64{want - drained}, f.used(name))
 
 			d, err := f.Ask(name, limit.Request{Limit: per(kinds[name], 10_000, time.Hour), Cost: 5, ID: "t450"})
@@ -69,7 +69,7 @@ func TestTokensOfFormat1AreSettledAfterTheUpgrade(t *testing.T) {
 			assert.True(t, f.settle(name, "t450", 105))
 			want += -10 + 100
 
-			next := pass(feed)
+			next := nextChanges(feed)
 			for _, f := range []*fixture{f, f.follower(old, repeated, next), f.follower(repeated, next)} {
 				f.Lead()
 				assert.Equal(t, []int64{want - drained}, f.used(name))

@@ -38,15 +38,15 @@ func (tx *Tx) Watch(k Key) error {
 		return ErrTooManyWatches
 	}
 	s := tx.find(k)
-	if s.shard.watched == nil {
-		s.shard.watched = make(map[watchID]watchedKey)
+	if s.stripe.watched == nil {
+		s.stripe.watched = make(map[watchID]watchedKey)
 	}
 	if tx.watches == nil {
 		tx.watches = make(map[watchID]watch)
 	}
-	w := s.shard.watched[id]
+	w := s.stripe.watched[id]
 	w.watchers++
-	s.shard.watched[id] = w
+	s.stripe.watched[id] = w
 	tx.watches[id] = watch{w.changes, tx.deadline(s, Unchanged)}
 	tx.watchLocks |= k.Lock()
 	return nil
@@ -58,7 +58,7 @@ func (tx *Tx) WatchLocks() Locks { return tx.watchLocks }
 // Unwatch stops watching keys, and reports whether any changed. It needs WatchLocks.
 func (tx *Tx) Unwatch() (changed bool) {
 	for id, seen := range tx.watches {
-		watched := tx.shard(id.hash.Shard()).watched
+		watched := tx.stripe(id.hash.Stripe()).watched
 		w := watched[id]
 		changed = changed || w.changes != seen.changes || seen.deadline <= tx.now
 		if w.watchers--; w.watchers == 0 {
@@ -72,7 +72,7 @@ func (tx *Tx) Unwatch() (changed bool) {
 }
 
 // touch tells the watchers of a key that it has changed.
-func (s *shard) touch(id watchID) {
+func (s *stripe) touch(id watchID) {
 	if len(s.watched) == 0 {
 		return
 	}
@@ -83,7 +83,7 @@ func (s *shard) touch(id watchID) {
 }
 
 // touchAll is touch for every key in a database.
-func (s *shard) touchAll(db int) {
+func (s *stripe) touchAll(db int) {
 	for id := range s.watched {
 		if t := s.tables[db]; id.db == db && t != nil && t.Holds(id.hash) {
 			s.touch(id)

@@ -68,7 +68,7 @@ func BackupsOf(dir *datadir.Dir, source Source) *Backups {
 			for ; len(changeSet) > rowBytes; changeSet, row = changeSet[rowBytes:], row+1 {
 				_ = batch.Set(rowKey(row, endsNothing), changeSet[:rowBytes], nil) // only an indexed batch can fail
 			}
-			_ = batch.Set(rowKey(row, endsPass), changeSet, nil)
+			_ = batch.Set(rowKey(row, endsChangeSet), changeSet, nil)
 			row++
 			return made.Health.UnlessFailing(func() error { return errors.Join(batch.Commit(pebble.NoSync), batch.Close()) })
 		})
@@ -88,18 +88,18 @@ func (s *Store) checkpoint(path string) error {
 	s.mu.Lock()
 	rows := s.keptRows
 	s.mu.Unlock()
-	// Flushed and witnessed, a copy that is cut short will not pass for a whole one.
+	// With its tables flushed and its high-water mark, a copy that is cut short will not pass for a whole one.
 	if err := s.dir.Health.UnlessFailing(s.db.Flush); err != nil {
 		return err
 	}
 	if err := s.db.Checkpoint(s.FS.PathJoin(path, kind.Database), pebble.WithFlushedWAL()); err != nil {
 		return err
 	}
-	file, err := s.FS.Create(s.FS.PathJoin(path, kind.Database, witnessFile), vfs.WriteCategoryUnspecified)
+	file, err := s.FS.Create(s.FS.PathJoin(path, kind.Database, highWaterFile), vfs.WriteCategoryUnspecified)
 	if err != nil {
 		return err
 	}
-	return errors.Join(writeWitness(file, rows), file.Sync(), file.Close())
+	return errors.Join(writeHighWater(file, rows), file.Sync(), file.Close())
 }
 
 // Save starts a backup of all that has changed so far, and sends the outcome when it is done.

@@ -43,7 +43,7 @@ func (c *crashingFS) MaybeError(op errorfs.Op) error {
 func (*crashingFS) String() string { return "crash" }
 
 // Each of 200 crashes comes at a seeded operation: while the directory is made,
-// recovered, written, renewed, compacted or backed up. The next run starts from
+// recovered, written, rewritten, compacted or backed up. The next run starts from
 // what it left. A writer counts up in many keys at once, so they must come back
 // all equal, and no lower than what was acknowledged.
 func TestCrashesLoseNothingThatWasAcknowledged(t *testing.T) {
@@ -91,7 +91,7 @@ func (f *fixture) countUntil(stop <-chan struct{}, keys []engine.Key, n int, rng
 		case 0:
 			_, _ = f.Save() // unless one is under way
 		case 1, 2, 3, 4:
-			waiters.Go(func() { assert.NoError(f.t, f.Hold()) }) // a pass that races the next writes
+			waiters.Go(func() { assert.NoError(f.t, f.Hold()) }) // a change set that races the next writes
 		default:
 			require.NoError(f.t, f.Hold())
 			told.Store(int64(n))

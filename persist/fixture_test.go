@@ -30,7 +30,7 @@ type fixture struct {
 	closed bool
 }
 
-// tryOpen opens a Store that makes a pass only when it is asked to.
+// tryOpen opens a Store that makes a change set only when it is asked to.
 func tryOpen(t *testing.T, files vfs.FS, dir string, clock *enginetest.Clock) (*fixture, error) {
 	t.Helper()
 	f := &fixture{t: t, engine: engine.New(engine.Options{Clock: clock})}

@@ -15,7 +15,7 @@ const progressEvery = time.Second
 
 // A logExtent is what load found.
 type logExtent struct {
-	end   uint64 // the number after that of the last row of the last whole pass
+	end   uint64 // the number after that of the last row of the last whole change set
 	bytes int
 }
 
@@ -26,16 +26,16 @@ func (s *Store) load(ctx context.Context, db *pebble.DB, e *engine.Engine) (log 
 		return log, err
 	}
 	defer func() { err = errors.Join(err, rows.Close()) }()
-	if log.end, err = endOfPasses(rows); err != nil {
+	if log.end, err = endOfChangeSets(rows); err != nil {
 		return log, err
 	}
-	if witnessed := s.readWitness(""); witnessed > log.end {
-		return log, fmt.Errorf("it had %d rows, and has %d now", witnessed, log.end)
+	if highWater := s.readHighWater(""); highWater > log.end {
+		return log, fmt.Errorf("it had %d rows, and has %d now", highWater, log.end)
 	}
 
 	tx, start, reportAt := e.NewTx(), time.Now(), progressEvery
 	var first, next uint64
-	var piece []byte // so far
+	var chunk []byte // so far
 	for rows.First(); next < log.end; rows.Next() {
 		if !rows.Valid() {
 			return log, fmt.Errorf("row %d cannot be read", next)
@@ -51,14 +51,14 @@ func (s *Store) load(ctx context.Context, db *pebble.DB, e *engine.Engine) (log 
 		if number != next {
 			return log, fmt.Errorf("row %d is missing", next)
 		}
-		if next, log.bytes = next+1, log.bytes+len(row); piece != nil || ends == endsNothing {
-			piece = append(piece, row...)
-			row = piece
+		if next, log.bytes = next+1, log.bytes+len(row); chunk != nil || ends == endsNothing {
+			chunk = append(chunk, row...)
+			row = chunk
 		}
 		if ends == endsNothing {
 			continue
 		}
-		if piece, err = nil, tx.Apply(row); err != nil {
+		if chunk, err = nil, tx.Apply(row); err != nil {
 			return log, fmt.Errorf("in row %d, %w", number, err)
 		}
 		if time.Since(start) > reportAt {
@@ -70,9 +70,9 @@ func (s *Store) load(ctx context.Context, db *pebble.DB, e *engine.Engine) (log 
 	return log, nil
 }
 
-func endOfPasses(rows *pebble.Iterator) (uint64, error) {
+func endOfChangeSets(rows *pebble.Iterator) (uint64, error) {
 	for rows.Last(); rows.Valid(); rows.Prev() {
-		if number, ends, err := parseRowKey(rows.Key()); ends == endsPass || err != nil {
+		if number, ends, err := parseRowKey(rows.Key()); ends == endsChangeSet || err != nil {
 			return number + 1, err
 		}
 	}

@@ -21,7 +21,7 @@ import (
 
 	"rlserver/engine"
 	"rlserver/internal/datadir"
-	"rlserver/internal/renewal"
+	"rlserver/internal/rewrite"
 )
 
 // Options configure a Store.
@@ -44,19 +44,19 @@ type Store struct {
 	db  *pebble.DB
 
 	// These are the writer's alone.
-	feed        *engine.Feed
-	schedule    *renewal.Schedule
-	nextRow     uint64
-	renewedFrom uint64
-	uncompacted uint64 // the rows before this one are deleted, and still take space
-	witness     witness
+	feed          *engine.Feed
+	schedule      *rewrite.Schedule
+	nextRow       uint64
+	rewrittenFrom uint64
+	uncompacted   uint64 // the rows before this one are deleted, and still take space
+	highWater     highWater
 
 	wake, stop chan struct{}
 	stopped    chan error
 	compacting sync.Mutex
 
 	mu       sync.Mutex
-	passed   chan struct{} // closed when a pass that has yet to start is on disk
+	synced   chan struct{} // closed when a change set that has yet to start is on disk
 	written  int64
 	keptRows uint64
 	keptAt   time.Time
@@ -69,7 +69,7 @@ func Open(ctx context.Context, e *engine.Engine, opts Options) (*Store, error) {
 	opts.Logger, opts.FS = cmp.Or(opts.Logger, slog.Default()), cmp.Or(opts.FS, vfs.Default)
 	s := &Store{
 		Options: opts,
-		wake:    make(chan struct{}, 1), stop: make(chan struct{}), stopped: make(chan error, 1), passed: make(chan struct{}),
+		wake:    make(chan struct{}, 1), stop: make(chan struct{}), stopped: make(chan error, 1), synced: make(chan struct{}),
 	}
 	var err error
 	if s.dir, err = datadir.Claim(opts.FS, opts.Dir, kind, opts.Logger); err != nil {
@@ -96,16 +96,16 @@ func (s *Store) open(ctx context.Context, e *engine.Engine) error {
 		return err
 	}
 	// That is what is left when a backup is copied onto the name of an older one.
-	if s.readWitness(datadir.Backup) > log.end {
+	if s.readHighWater(datadir.Backup) > log.end {
 		return fmt.Errorf("%s holds a backup that is newer than its data: start on %s, or move that away to keep the older data",
 			s.Dir, s.dir.Path(datadir.Backup))
 	}
 	s.feed, s.nextRow = e.Lead(), log.end
-	s.schedule = renewal.New(e, s.feed, log.bytes)
+	s.schedule = rewrite.New(e, s.feed, log.bytes)
 	if s.db, err = s.dir.Open(); err != nil {
 		return err
 	}
-	// A crash may have left the first rows of a pass that was never finished.
+	// A crash may have left the first rows of a change set that was never finished.
 	return s.dir.Health.UnlessFailing(func() error { return s.db.DeleteRange(firstKey(log.end), afterRows, pebble.Sync) })
 }
 
@@ -117,7 +117,7 @@ type Status struct {
 	Lag time.Duration
 	// Err is why nothing is being written, or nil.
 	Err error
-	// WrittenBytes is the size of all the passes written.
+	// WrittenBytes is the size of all the change sets written.
 	WrittenBytes int64
 
 	BackupStatus

@@ -182,7 +182,7 @@ func TestRefusesWhatItCannotLoadInWhole(t *testing.T) {
 		return os.Truncate(path, int64(len(data)/2))
 	}
 
-	// What is spoilt is the copy of a running server, with rows in tables and in its write-ahead log.
+	// What is damaged is the copy of a running server, with rows in tables and in its write-ahead log.
 	source, clock := t.TempDir(), new(enginetest.Clock)
 	for run := range 2 {
 		f := open(t, vfs.Default, source, clock)
@@ -194,7 +194,7 @@ func TestRefusesWhatItCannotLoadInWhole(t *testing.T) {
 		if run == 0 {
 			f.close()
 		} else {
-			require.Eventually(t, func() bool { return f.Hold() == nil && f.readWitness("") == 9 }, patience, 10*time.Millisecond)
+			require.Eventually(t, func() bool { return f.Hold() == nil && f.readHighWater("") == 9 }, patience, 10*time.Millisecond)
 		}
 	}
 
@@ -213,10 +213,10 @@ func TestRefusesWhatItCannotLoadInWhole(t *testing.T) {
 		"no markers":       {func(t *testing.T, dir string) { each(t, dir, "marker*", os.Remove) }, "is damaged"},
 		"nothing in data":  {func(t *testing.T, dir string) { each(t, dir, "*", os.Remove) }, "is damaged"},
 		"a missing row": {func(t *testing.T, dir string) {
-			edit(t, dir, func(db *pebble.DB) error { return db.Delete(rowKey(2, endsPass), nil) })
+			edit(t, dir, func(db *pebble.DB) error { return db.Delete(rowKey(2, endsChangeSet), nil) })
 		}, "row 2 is missing"},
 		"a malformed row": {func(t *testing.T, dir string) {
-			edit(t, dir, func(db *pebble.DB) error { return db.Set(rowKey(2, endsPass), []byte{99}, nil) })
+			edit(t, dir, func(db *pebble.DB) error { return db.Set(rowKey(2, endsChangeSet), []byte{99}, nil) })
 		}, "in row 2"},
 		"a newer format": {func(t *testing.T, dir string) {
 			edit(t, dir, func(db *pebble.DB) error { return db.Set([]byte(datadir.FormatKey), []byte("rlserver 3"), nil) })

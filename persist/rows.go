@@ -7,7 +7,7 @@ import (
 	"rlserver/internal/datadir"
 )
 
-// Format is the version of what is stored: these rows, and the engine's pieces in them.
+// Format is the version of what is stored: these rows, and the engine's chunks in them.
 const Format = 2
 
 var kind = datadir.Kind{Database: datadir.OfSingle, Format: Format, MemTableBytes: 2 << 20}
@@ -17,7 +17,7 @@ var (
 	afterRows  = []byte("q")
 )
 
-// rowBytes bounds a row. Pebble makes several copies of each, and one piece can
+// rowBytes bounds a row. Pebble makes several copies of each, and one chunk can
 // hold a value of any size.
 const rowBytes = 512 << 10
 
@@ -25,9 +25,9 @@ const rowBytes = 512 << 10
 type ending byte
 
 const (
-	endsPiece ending = iota
-	endsPass
-	endsNothing // the next row has more of its piece
+	endsChunk ending = iota
+	endsChangeSet
+	endsNothing // the next row has more of its chunk
 )
 
 func rowKey(number uint64, ends ending) []byte {

@@ -8,26 +8,26 @@ import (
 	"time"
 )
 
-// longestRest is the time between passes that nobody waits for, with no Interval.
+// longestRest is the time between change sets that nobody waits for, with no Interval.
 const longestRest = 500 * time.Millisecond
 
 // Hold returns once all that has changed so far is on disk, or the disk is
-// failing. All who wait at one time share a pass, and so an fsync.
+// failing. All who wait at one time share a change set, and so an fsync.
 func (s *Store) Hold() error {
 	s.mu.Lock()
-	passed := s.passed
+	synced := s.synced
 	s.mu.Unlock()
 	select {
 	case s.wake <- struct{}{}:
 	default:
 	}
-	return s.dir.Health.Await(passed)
+	return s.dir.Health.Await(synced)
 }
 
-// write makes passes until the Store is closed.
+// write makes change sets until the Store is closed.
 func (s *Store) write() error {
-	// A change just misses one pass, and is safe when the next has been written.
-	// So passes start twice in an Interval, and may take half of it.
+	// A change just misses one change set, and is safe when the next has been written.
+	// So change sets start twice in an Interval, and may take half of it.
 	tick := time.NewTicker(cmp.Or(s.Interval/2, longestRest))
 	defer tick.Stop()
 	for {
@@ -37,37 +37,37 @@ func (s *Store) write() error {
 		case <-s.stop:
 			return s.finish()
 		}
-		s.pass(false)
+		s.writeChanges(false)
 	}
 }
 
 func (s *Store) finish() error {
-	s.pass(true) // for the time at which it stopped
-	s.witness.close()
+	s.writeChanges(true) // for the time at which it stopped
+	s.highWater.close()
 	s.compacting.Lock()
 	// Flushed, every row is in a file that Pebble would miss.
 	return errors.Join(s.db.Flush(), s.db.Close())
 }
 
-func (s *Store) pass(evenIfEmpty bool) {
+func (s *Store) writeChanges(evenIfEmpty bool) {
 	s.mu.Lock()
-	passed := s.passed
-	s.passed = make(chan struct{})
+	synced := s.synced
+	s.synced = make(chan struct{})
 	s.mu.Unlock()
 
 	step := s.schedule.Prepare(math.MaxInt)
 	if step.Starts {
-		s.renewedFrom = s.nextRow
+		s.rewrittenFrom = s.nextRow
 	}
 	start, bytes := time.Now(), 0
-	s.feed.Next(evenIfEmpty || step.Ends, func(piece []byte, last bool) {
-		for bytes += len(piece); len(piece) > rowBytes; piece = piece[rowBytes:] {
-			s.writeRow(piece[:rowBytes], endsNothing, false)
+	s.feed.Next(evenIfEmpty || step.Ends, func(chunk []byte, last bool) {
+		for bytes += len(chunk); len(chunk) > rowBytes; chunk = chunk[rowBytes:] {
+			s.writeRow(chunk[:rowBytes], endsNothing, false)
 		}
 		if last {
-			s.writeRow(piece, endsPass, step.Ends)
+			s.writeRow(chunk, endsChangeSet, step.Ends)
 		} else {
-			s.writeRow(piece, endsPiece, false)
+			s.writeRow(chunk, endsChunk, false)
 		}
 	})
 	s.schedule.Wrote(step, bytes)
@@ -76,11 +76,11 @@ func (s *Store) pass(evenIfEmpty bool) {
 	s.keptAt, s.keptRows = start, s.nextRow
 	s.written += int64(bytes)
 	s.mu.Unlock()
-	close(passed)
+	close(synced)
 
-	s.bearWitness()
+	s.raiseHighWater()
 	if step.Ends {
-		s.uncompacted = s.renewedFrom
+		s.uncompacted = s.rewrittenFrom
 	}
 	if s.uncompacted > 0 && s.compacting.TryLock() {
 		go s.compact(s.uncompacted)
@@ -92,9 +92,9 @@ func (s *Store) writeRow(row []byte, ends ending, dropOld bool) {
 	batch := s.db.NewBatch()
 	_ = batch.Set(rowKey(s.nextRow, ends), row, nil) // only a batch with an index can fail to take a row
 	if dropOld {
-		_ = batch.DeleteRange(beforeRows, firstKey(s.renewedFrom), nil)
+		_ = batch.DeleteRange(beforeRows, firstKey(s.rewrittenFrom), nil)
 	}
-	s.dir.Commit(batch, ends == endsPass)
+	s.dir.Commit(batch, ends == endsChangeSet)
 	s.nextRow++
 }
 

@@ -33,9 +33,9 @@ func TestOnlyTheRightPasswordIsTaken(t *testing.T) {
 
 func TestLimitsAreTighterBeforeAuth(t *testing.T) {
 	f, large := newFixture(t, setup{Password: password}), strings.Repeat("x", 20_000)
-	stranger := f.dial()
-	assert.Contains(t, stranger.Call("ECHO", large).String(), "Protocol error")
-	stranger.RequireClosed()
+	anonymous := f.dial()
+	assert.Contains(t, anonymous.Call("ECHO", large).String(), "Protocol error")
+	anonymous.RequireClosed()
 
 	c := f.dial()
 	c.Send(resptest.Encode("AUTH", password) + resptest.Encode("ECHO", large))
@@ -43,7 +43,7 @@ func TestLimitsAreTighterBeforeAuth(t *testing.T) {
 	assert.Equal(t, large, c.Receive().Text)
 }
 
-func TestAStrangerIsDroppedHoweverBusy(t *testing.T) {
+func TestAUnauthenticatedClientIsDroppedHoweverBusy(t *testing.T) {
 	f := newFixture(t, setup{Password: password, HandshakeTimeout: 500 * time.Millisecond})
 	member, silent, busy := f.dial(), f.dial(), f.dial()
 	assert.Equal(t, "+OK", member.Do("AUTH "+password))

@@ -23,9 +23,9 @@ func TestRecipesGiveTheRepliesShown(t *testing.T) {
 	for _, recipe := range recipes {
 		name, _, _ := strings.Cut(recipe, "\n")
 		t.Run(name, func(t *testing.T) {
-			story := storyOf(t, recipe)
-			require.Contains(t, story, " => ")
-			play(t, story)
+			transcript := storyOf(t, recipe)
+			require.Contains(t, transcript, " => ")
+			play(t, transcript)
 		})
 	}
 }
@@ -33,25 +33,25 @@ func TestRecipesGiveTheRepliesShown(t *testing.T) {
 // storyOf turns the code blocks of a recipe into a transcript.
 func storyOf(t *testing.T, recipe string) string {
 	t.Helper()
-	var story strings.Builder
+	var transcript strings.Builder
 	var elapsed time.Duration
 	for _, block := range codeBlock.FindAllStringSubmatch(recipe, -1) {
 		for line := range strings.SplitSeq(strings.TrimSpace(block[2]), "\n") {
 			switch later := pause.FindStringSubmatch(line); {
 			case line == "[rules]":
 			case block[1] == "toml":
-				story.WriteString("rule " + line + "\n")
+				transcript.WriteString("rule " + line + "\n")
 			case strings.HasPrefix(line, "> "):
-				story.WriteString(line[2:] + " => ")
+				transcript.WriteString(line[2:] + " => ")
 			case later != nil:
 				wait, err := time.ParseDuration(later[1])
 				require.NoError(t, err)
 				elapsed += wait
-				story.WriteString("at " + elapsed.String() + "\n")
+				transcript.WriteString("at " + elapsed.String() + "\n")
 			default:
-				story.WriteString(line + "\n")
+				transcript.WriteString(line + "\n")
 			}
 		}
 	}
-	return story.String()
+	return transcript.String()
 }

@@ -16,16 +16,16 @@ import (
 	"rlserver/internal/resptest"
 )
 
-// TestTranscripts plays the stories in testdata, each on a new server:
+// TestTranscripts plays the transcripts in testdata, each on a new server:
 //
-//	== name           starts a story
+//	== name           starts a transcript
 //	COMMAND => reply  as resptest renders it; ... is any text, T+5 is 5 ms after the start
 //	3x COMMAND => r   the same, three times
 //	at 1.5s           moves the clock to that long after the start
 //	wall -1h          steps the wall clock
 //	client b          switches to another connection
 //	rule "k" = "..."  is a line of the server's rules, from the start
-//	every way         plays the story in RESP3, in transactions and in scripts as well
+//	every way         plays the transcript in RESP3, in transactions and in scripts as well
 //
 // Words may be quoted as in Go.
 func TestTranscripts(t *testing.T) {
@@ -35,8 +35,8 @@ func TestTranscripts(t *testing.T) {
 	for _, file := range files {
 		text, err := os.ReadFile(file)
 		require.NoError(t, err)
-		for _, story := range strings.Split("\n"+string(text), "\n== ")[1:] {
-			name, lines, _ := strings.Cut(story, "\n")
+		for _, transcript := range strings.Split("\n"+string(text), "\n== ")[1:] {
+			name, lines, _ := strings.Cut(transcript, "\n")
 			t.Run(strings.TrimSuffix(filepath.Base(file), ".txt")+"/"+name, func(t *testing.T) { play(t, lines) })
 		}
 	}
@@ -78,7 +78,7 @@ func play(t *testing.T, lines string) {
 	}
 }
 
-// configFor returns a server's configuration, with the rules of a story.
+// configFor returns a server's configuration, with the rules of a transcript.
 func configFor(t *testing.T, lines string) (config setup) {
 	t.Helper()
 	var text string

@@ -18,14 +18,14 @@ import (
 	"rlserver/internal/resptest"
 )
 
-// A witness is a client that charges two keys at once, and notes what it was told.
-type witness struct {
+// A charger is a client that charges two keys at once, and notes what it was told.
+type charger struct {
 	name       string
 	sent, told int
 	toldAt     []time.Time // for each of the last len(toldAt) that it was told
 }
 
-func (w *witness) chargeUntilCutOff(c *resptest.Client) {
+func (w *charger) chargeUntilCutOff(c *resptest.Client) {
 	const pipeline = 8
 	batch := strings.Repeat(resptest.Encode(strings.Fields(
 		fmt.Sprintf("RL.ALL a:%s SLIDING 1000000000 1h AND b:%[1]s FIXED 1000000000 1h", w.name))...), pipeline)
@@ -43,7 +43,7 @@ func (w *witness) chargeUntilCutOff(c *resptest.Client) {
 	}
 }
 
-func (w *witness) toldBefore(t time.Time) int {
+func (w *charger) toldBefore(t time.Time) int {
 	told := w.told
 	for i := len(w.toldAt) - 1; i >= 0 && !w.toldAt[i].Before(t); i-- {
 		told--
@@ -70,25 +70,25 @@ func TestWhatComesBackAfterASignalUnderLoad(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			dir, port := filepath.Join(t.TempDir(), "new"), resptest.FreePort(t)
-			witnesses := []*witness{{name: "w"}, {name: "x"}, {name: "y"}, {name: "z"}}
+			chargers := []*charger{{name: "w"}, {name: "x"}, {name: "y"}, {name: "z"}}
 			var safeAt time.Time
 			for run := 0; ; run++ {
 				p := start(t, "--port", port, "--dir", dir, "--sync", c.sync)
 				auditor := p.Dial("tcp", loopback(port))
-				for _, w := range witnesses {
+				for _, w := range chargers {
 					kept := used(t, auditor, "RL.SLIDING a:"+w.name)
 					require.Equal(t, kept, used(t, auditor, "RL.FIXED b:"+w.name), "part of a group came back")
 					require.GreaterOrEqual(t, kept, w.toldBefore(safeAt))
 					require.LessOrEqual(t, kept, w.sent)
-					*w = witness{name: w.name, sent: kept, told: kept}
+					*w = charger{name: w.name, sent: kept, told: kept}
 				}
 				if run == 2 {
-					assert.Positive(t, witnesses[0].told)
+					assert.Positive(t, chargers[0].told)
 					return
 				}
 
 				var load sync.WaitGroup
-				for _, w := range witnesses {
+				for _, w := range chargers {
 					client := p.Dial("tcp", loopback(port))
 					load.Go(func() { w.chargeUntilCutOff(client) })
 				}

@@ -15,7 +15,7 @@ const retryEvery = 100 * time.Millisecond
 // Pebble takes a failed write for the end of the process, and a look at the free
 // space beforehand would foresee neither a neighbour that fills the disk nor a
 // disk that breaks. Here Pebble sees only a disk that is slow. The engine goes on
-// marking what changes, so one pass catches up.
+// marking what changes, so one change set catches up.
 type patientFS struct {
 	vfs.FS
 	dir    string

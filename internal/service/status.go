@@ -46,7 +46,7 @@ type Status struct {
 	RulesErr error
 }
 
-// Status locks one shard at a time, each for a moment.
+// Status locks one stripe at a time, each for a moment.
 func (s *Service) Status() Status { return s.status(s.txs()) }
 
 // txs returns a Tx on each engine that this process has.

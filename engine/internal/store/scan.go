@@ -1,23 +1,23 @@
 package store
 
-// A Cursor is a place in the order of all hashes, across shards. Keys keep
+// A Cursor is a place in the order of all hashes, across stripes. Keys keep
 // their place whatever the tables do, so a scan sees each key that lasts
 // through it exactly once. It is below 2^53, for clients that read it as a float.
 type Cursor uint64
 
-// End is the cursor after the last key of the last shard.
+// End is the cursor after the last key of the last stripe.
 const End Cursor = 1 << (64 - prefixShift)
 
-// FirstCursor returns the cursor at which a shard starts.
-func FirstCursor(shard uint) Cursor { return Cursor(shard) * (End / Shards) }
+// FirstCursor returns the cursor at which a stripe starts.
+func FirstCursor(stripe uint) Cursor { return Cursor(stripe) * (End / Stripes) }
 
 func (c Cursor) hash() Hash { return Hash(c) << prefixShift }
 
-// Shard returns the shard that c is in.
-func (c Cursor) Shard() uint { return c.hash().Shard() }
+// Stripe returns the stripe that c is in.
+func (c Cursor) Stripe() uint { return c.hash().Stripe() }
 
-// NextShard returns the cursor at which the shard after that of c starts.
-func (c Cursor) NextShard() Cursor { return c.roundUp(End / Shards) }
+// NextStripe returns the cursor at which the stripe after that of c starts.
+func (c Cursor) NextStripe() Cursor { return c.roundUp(End / Stripes) }
 
 // roundUp returns the next multiple of span, a power of two, after c.
 func (c Cursor) roundUp(span Cursor) Cursor { return c&^(span-1) + span }

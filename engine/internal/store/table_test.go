@@ -24,10 +24,10 @@ type item struct {
 	value    string
 }
 
-// keysOfShardZero returns n keys that belong in one table.
-func keysOfShardZero(n int) (keys [][]byte) {
+// keysOfStripeZero returns n keys that belong in one table.
+func keysOfStripeZero(n int) (keys [][]byte) {
 	for i := 0; len(keys) < n; i++ {
-		if key := fmt.Append(nil, i); HashOf(key).Shard() == 0 {
+		if key := fmt.Append(nil, i); HashOf(key).Stripe() == 0 {
 			keys = append(keys, key)
 		}
 	}
@@ -43,7 +43,7 @@ func (t *Table) item(e Entry) item {
 
 func (t *Table) contents() map[string]item {
 	all := make(map[string]item)
-	for c := Cursor(0); c.Shard() == 0; {
+	for c := Cursor(0); c.Stripe() == 0; {
 		c = t.Scan(c, func(e Entry) { all[string(e.Key())] = t.item(e) })
 	}
 	return all
@@ -59,7 +59,7 @@ func TestTableMatchesAMap(t *testing.T) {
 	pool := Pool{Resident: new(atomic.Int64)}
 	defer pool.Close()
 	table, want := NewTable(&pool), make(map[string]item)
-	keys, rng := keysOfShardZero(20_000), rand.New(rand.NewPCG(1, 1))
+	keys, rng := keysOfStripeZero(20_000), rand.New(rand.NewPCG(1, 1))
 
 	for now := range int64(12) {
 		deleteShare := []int{10, 10, 50, 95}[now%4] // the table swells and drains

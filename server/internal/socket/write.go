@@ -15,7 +15,7 @@ import (
 // ErrStalled is the error of a socket whose peer stopped reading.
 var ErrStalled = errors.New("the client stopped reading its replies")
 
-const pieceBytes = 64 << 10
+const chunkBytes = 64 << 10
 
 // A backlog is bytes that the kernel had no room for. While there are any, a
 // goroutine is sending them.
@@ -25,8 +25,8 @@ type backlog struct {
 
 	mu     sync.Mutex
 	shrunk sync.Cond
-	pieces [][]byte
-	bytes  int // in pieces, and in the piece being sent
+	chunks [][]byte
+	bytes  int // in chunks, and in the chunk being sent
 	err    error
 }
 
@@ -97,29 +97,29 @@ func (s *Socket) sendBacklog() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	defer b.shrunk.Broadcast()
-	for len(b.pieces) > 0 {
-		piece := b.pieces[0]
-		b.pieces[0], b.pieces = nil, b.pieces[1:]
+	for len(b.chunks) > 0 {
+		chunk := b.chunks[0]
+		b.chunks[0], b.chunks = nil, b.chunks[1:]
 		b.mu.Unlock()
-		err := sendWithin(s.Conn, piece, b.stallTimeout)
+		err := sendWithin(s.Conn, chunk, b.stallTimeout)
 		if err != nil {
 			s.Abort() // wakes the reader
 		}
 		b.mu.Lock()
 		if err != nil {
-			b.pieces, b.err = nil, err
+			b.chunks, b.err = nil, err
 			b.count(-b.bytes)
 			return
 		}
-		b.count(-len(piece))
+		b.count(-len(chunk))
 		b.shrunk.Broadcast()
 	}
-	b.pieces = nil
+	b.chunks = nil
 	s.backlogged.Store(false)
 }
 
 // sendWithin fails once the kernel has taken nothing for a whole timeout.
-func sendWithin(conn net.Conn, piece []byte, timeout time.Duration) error {
+func sendWithin(conn net.Conn, chunk []byte, timeout time.Duration) error {
 	// The kernel wakes a writer only when much of its buffer is free. A slow
 	// reader has made some room by the deadline, which only another write finds.
 	const tries = 4
@@ -127,11 +127,11 @@ func sendWithin(conn net.Conn, piece []byte, timeout time.Duration) error {
 		if err := conn.SetWriteDeadline(time.Now().Add(timeout / tries)); err != nil {
 			return err
 		}
-		n, err := conn.Write(piece)
+		n, err := conn.Write(chunk)
 		if !errors.Is(err, os.ErrDeadlineExceeded) {
 			return errors.Join(err, conn.SetWriteDeadline(time.Time{}))
 		}
-		if piece = piece[n:]; n > 0 {
+		if chunk = chunk[n:]; n > 0 {
 			idle = 0
 		}
 	}
@@ -149,12 +149,12 @@ func (b *backlog) count(n int) {
 
 func (b *backlog) add(p []byte) {
 	b.count(len(p))
-	if last := len(b.pieces) - 1; last >= 0 && len(b.pieces[last])+len(p) <= pieceBytes {
-		b.pieces[last] = append(b.pieces[last], p...)
+	if last := len(b.chunks) - 1; last >= 0 && len(b.chunks[last])+len(p) <= chunkBytes {
+		b.chunks[last] = append(b.chunks[last], p...)
 		return
 	}
-	for piece := range slices.Chunk(p, pieceBytes) {
-		b.pieces = append(b.pieces, slices.Clone(piece))
+	for chunk := range slices.Chunk(p, chunkBytes) {
+		b.chunks = append(b.chunks, slices.Clone(chunk))
 	}
 }
 

@@ -1,4 +1,4 @@
-package renewal_test
+package rewrite_test
 
 import (
 	"fmt"
@@ -11,7 +11,7 @@ import (
 	"rlserver/engine"
 	"rlserver/engine/enginetest"
 	"rlserver/engine/limit"
-	"rlserver/internal/renewal"
+	"rlserver/internal/rewrite"
 )
 
 // The clock stands still, which is the highest load there can be.
@@ -25,7 +25,7 @@ func TestARewriteKeepsUpWithAnyLoad(t *testing.T) {
 		require.NoError(t, err)
 	}
 	feed.Next(false, func([]byte, bool) {})
-	keys, schedule := e.NewTx().Stats().Bytes, renewal.New(e, feed, 0)
+	keys, schedule := e.NewTx().Stats().Bytes, rewrite.New(e, feed, 0)
 	schedule.Slack = slack
 
 	log, rewritten, rewrites := 0, 0, 0

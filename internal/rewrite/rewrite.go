@@ -1,11 +1,11 @@
-// Package renewal schedules log rewrites, which keep a log of an engine's change
+// Package rewrite schedules log rewrites, which keep a log of an engine's change
 // sets from growing for ever.
 //
 // A rewrite repeats every key in the log, a few with each change set, so that no
 // change set is much longer than usual. When it ends, the log before its start can
 // be deleted. It starts only once the log is well over the size of the keys, so it
 // adds a bounded share to what is written.
-package renewal
+package rewrite
 
 import (
 	"time"
