@@ -70,13 +70,14 @@ func (c *Context) addLong(text, increment []byte, notFloat error) ([]byte, error
 	return number.FormatLong(f), nil
 }
 
-// digits formats n in a buffer that the next call uses again.
-// newNumber replies with a number that the command stores, and that therefore has to fit.
+// newNumber replies with a number that the command stores. The reply reports a
+// change, so it must not fail for lack of memory.
 func (c *Context) newNumber(text []byte) {
 	c.wire.Reserve(len(text))
 	c.out.Bulk(text)
 }
 
+// digits formats n in a buffer that the next call uses again.
 func (c *Context) digits(n int64) []byte { return strconv.AppendInt(c.digitBuffer[:0], n, 10) }
 
 func incrWith(sign int64) handler {

@@ -11,12 +11,12 @@ import (
 
 // A client that has loaded a script may never send it again. So its source is a
 // key in the engine's private database, and lasts as keys do: on the disk, in a
-// cluster, and under the memory cap. The cache has only what was compiled of late.
+// cluster, and under the memory cap. The cache has only what was compiled recently.
 
 const errNoScript codedError = "NOSCRIPT No matching script. Please use EVAL."
 
-// amongScripts is Tx.Change in the database of loaded scripts.
-func (c *Context) amongScripts(locks engine.Locks, act func()) error {
+// withScriptDB is Tx.Change in the database of loaded scripts.
+func (c *Context) withScriptDB(locks engine.Locks, act func()) error {
 	defer c.tx.Select(c.tx.DB())
 	c.tx.Select(engine.Private)
 	return c.tx.Change(locks, c.now, act)
@@ -38,7 +38,7 @@ func bySHA(c *Context, sha []byte) (*script.Script, error) {
 
 func (c *Context) loadedSource(sha []byte) (source []byte, ok bool) {
 	key := engine.KeyOf(ascii.AppendLower(nil, sha))
-	_ = c.amongScripts(key.Lock(), func() { // reading needs no room
+	_ = c.withScriptDB(key.Lock(), func() { // reading needs no room
 		source, ok, _ = c.tx.Get(key) // a name that is too long is not there
 		source = bytes.Clone(source)
 	})
@@ -52,7 +52,7 @@ func scriptLoad(c *Context, args [][]byte) error {
 	}
 	c.out.String(s.SHA)
 	key := engine.KeyOf([]byte(s.SHA))
-	full := c.amongScripts(key.Lock(), func() {
+	full := c.withScriptDB(key.Lock(), func() {
 		if c.tx.Type(key) == engine.None {
 			err = c.tx.Set(key, args[2], engine.Never)
 		}
@@ -75,5 +75,5 @@ func scriptFlush(c *Context, args [][]byte) error {
 	}
 	defer c.service.scripts.Flush()
 	c.out.OK()
-	return c.amongScripts(engine.AllLocks, c.tx.FlushDB)
+	return c.withScriptDB(engine.AllLocks, c.tx.FlushDB)
 }

@@ -12,7 +12,10 @@ import (
 
 // ParseInt reads an integer with no spaces, plus sign or leading zeros.
 func ParseInt(word []byte) (int64, bool) {
-	digits, negative := bytes.CutPrefix(word, []byte("-"))
+	digits, negative := word, len(word) > 0 && word[0] == '-'
+	if negative {
+		digits = word[1:]
+	}
 	if len(digits) == 0 || len(digits) > 19 || digits[0] == '0' && len(word) > 1 {
 		return 0, false
 	}
@@ -65,14 +68,18 @@ func AppendFloat(b []byte, f float64) []byte {
 	case math.IsInf(f, 0) || math.IsNaN(f):
 		return append(b, NotFinite(f)...)
 	}
-	mantissa, power, _ := strings.Cut(strconv.FormatFloat(f, 'e', -1, 64), "e")
-	exponent, _ := strconv.Atoi(power)
-	decimals := len(strings.TrimLeft(strings.Replace(mantissa, ".", "", 1), "-")) - 1 - exponent
-	if -8 < decimals && decimals < 7 || decimals > 0 && -4 < exponent && exponent < 4 {
+	if size := math.Abs(f); 1e-3 <= size && size < 1e4 {
+		return strconv.AppendFloat(b, f, 'f', -1, 64)
+	}
+	var buffer [32]byte
+	mantissa, power, _ := bytes.Cut(strconv.AppendFloat(buffer[:0], f, 'e', -1, 64), []byte("e"))
+	exponent, _ := strconv.Atoi(string(power))
+	_, fraction, _ := bytes.Cut(mantissa, []byte("."))
+	if decimals := len(fraction) - exponent; -8 < decimals && decimals < 7 {
 		return strconv.AppendFloat(b, f, 'f', -1, 64)
 	}
 	b = append(append(b, mantissa...), 'e', power[0])
-	return append(b, strings.TrimLeft(power[1:], "0")...)
+	return append(b, bytes.TrimLeft(power[1:], "0")...)
 }
 
 // NotFinite returns C's name for an infinity or a NaN.

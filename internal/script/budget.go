@@ -45,7 +45,10 @@ const (
 	pauseCost = maxRunTime / 4
 )
 
-var errLongArray = fmt.Errorf("it made an array of %d elements", maxArrayLength)
+var (
+	errLongArray  = fmt.Errorf("it made an array of %d elements", maxArrayLength)
+	errLongString = fmt.Errorf("it made a string of over %d MiB", maxStringBytes>>20)
+)
 
 func init() {
 	// gopher-lua fills a table's array up to any index below this, so that
@@ -72,7 +75,7 @@ func (b *Budget) Spent() time.Duration { return b.spent }
 // try is timed from its first check.
 type meter struct {
 	Budget
-	beat      uint64
+	tick      uint64
 	unchecked int
 	checkedAt time.Time
 
@@ -83,7 +86,7 @@ type meter struct {
 func (m *meter) start(b Budget) {
 	*m = meter{Budget: b, heapAt: b.spent}
 	if !b.retried { // else the first poll checks
-		m.beat = awaitBeat()
+		m.tick = armTicker()
 	}
 }
 
@@ -96,18 +99,23 @@ func (m *meter) stop() Budget {
 
 // work accounts for n steps, and cuts the script short if it is over budget.
 func (v *vm) work(n int) {
-	if v.meter.unchecked += n; v.meter.unchecked >= checkEvery {
+	v.meter.unchecked += n
+	if v.meter.unchecked >= checkEvery || v.meter.ticked() {
 		v.checkBudget()
 	}
-	v.poll()
 }
 
 // allocate accounts for adding to a string that is being put together.
 func (v *vm) allocate(has, more int) {
-	if more > maxStringBytes-has {
-		v.abort(fmt.Errorf("it made a string of over %d MiB", maxStringBytes>>20))
-	}
+	v.checkLength(has, more)
 	v.work(1 + more/bytesPerWork)
+}
+
+// checkLength cuts the script short if adding to a string would make it too long.
+func (v *vm) checkLength(has, more int) {
+	if more > maxStringBytes-has {
+		v.abort(errLongString)
+	}
 }
 
 func (v *vm) checkBudget() {
@@ -132,7 +140,7 @@ func (b *Budget) spend(gap time.Duration) {
 }
 
 func (m *meter) check() error {
-	m.unchecked, m.beat = 0, awaitBeat()
+	m.unchecked, m.tick = 0, armTicker()
 	m.readClock()
 	if m.spent > maxRunTime {
 		return fmt.Errorf("it ran for over %v", maxRunTime)

@@ -13,14 +13,23 @@ const (
 	overheadBytes = 4 << 10
 )
 
-// A Cache holds compiled scripts. Those that have not been used of late make way
-// for others. It is safe for concurrent use, and the zero value is ready.
+// A Cache holds compiled scripts. When it is full, it evicts those that have not
+// been used recently. It is safe for concurrent use, and the zero value is ready.
 type Cache struct {
 	mu       sync.RWMutex
 	bySHA    map[string]*cached
 	bySource map[string]*cached // so that EVAL need not hash with SHA-1
 	queue    []*cached          // next to go first
 	bytes    int
+
+	// recent lets Find skip the lock, which every core would otherwise write to.
+	// It holds only entries that are in bySHA, and changes only while mu is held.
+	recent [256]atomic.Pointer[cached]
+}
+
+// recentSlot returns the place in recent for a SHA that starts with these digits.
+func (c *Cache) recentSlot(first, second byte) *atomic.Pointer[cached] {
+	return &c.recent[first*17+second]
 }
 
 type cached struct {
@@ -46,9 +55,16 @@ func (c *Cache) Find(sha []byte) *Script {
 	if len(sha) != len(lower) {
 		return nil
 	}
+	if entry := c.recentSlot(sha[0], sha[1]).Load(); entry != nil && entry.SHA == string(sha) {
+		return entry.use()
+	}
 	c.mu.RLock()
 	defer c.mu.RUnlock()
-	return c.bySHA[string(ascii.AppendLower(lower[:0], sha))].use()
+	entry := c.bySHA[string(ascii.AppendLower(lower[:0], sha))]
+	if entry != nil {
+		c.recentSlot(lower[0], lower[1]).Store(entry)
+	}
+	return entry.use()
 }
 
 // Get returns the script with this source, and compiles it if need be.
@@ -83,6 +99,7 @@ func (c *Cache) add(entry *cached) {
 			continue
 		}
 		c.bytes -= oldest.cost()
+		c.recentSlot(oldest.SHA[0], oldest.SHA[1]).CompareAndSwap(oldest, nil)
 		delete(c.bySHA, oldest.SHA)
 		delete(c.bySource, oldest.source)
 	}
@@ -102,4 +119,7 @@ func (c *Cache) Flush() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.bySHA, c.bySource, c.queue, c.bytes = nil, nil, nil, 0
+	for i := range c.recent {
+		c.recent[i].Store(nil)
+	}
 }

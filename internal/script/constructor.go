@@ -12,6 +12,10 @@ const (
 	aMask, bMask, cMask         = 0xff, 0x1ff, 0x1ff
 )
 
+// emptyTableRoom is the capacity of the array of {}. With none, gopher-lua would
+// allocate 32 elements for the first.
+const emptyTableRoom = 4
+
 // repairConstructors corrects the code of table constructors, which no rewriting
 // of their syntax could do without changing their order of evaluation or their cost.
 //
@@ -27,6 +31,9 @@ func repairConstructors(code []uint32) {
 		switch int(instruction >> opcodeShift) {
 		case lua.OP_NEWTABLE:
 			stored[table] = 0
+			if items == 0 && block == 0 { // here B and C are the sizes of the array and the hash
+				code[i] |= emptyTableRoom
+			}
 		case lua.OP_SETLIST:
 			switch {
 			case block == stored[table] && items != 0:

@@ -167,12 +167,9 @@ func baseToNumber(s state) int {
 		return s.badArgument(2, "base out of range")
 	}
 	if base == 10 {
-		if n, ok := toNumber(s.value(1)); ok {
-			return s.returnNumber(n)
-		}
-		return s.returns(lua.LNil)
+		return s.returns(s.vm.toNumber(s.value(1)))
 	}
-	digits := strings.ToLower(strings.Trim(s.text(1), spaces))
+	digits := strings.ToLower(strings.TrimFunc(s.text(1), isSpace))
 	if base == 16 {
 		digits = strings.TrimPrefix(digits, "0x")
 	}
@@ -182,7 +179,19 @@ func baseToNumber(s state) int {
 	return s.returns(lua.LNil)
 }
 
+// toNumber is Lua's tonumber, in base 10.
+func (v *vm) toNumber(value lua.LValue) lua.LValue {
+	if n, ok := toNumber(value); ok {
+		return v.arena.number(n)
+	}
+	return lua.LNil
+}
+
 func baseToString(s state) int {
+	if n, ok := s.Get(1).(lua.LNumber); ok {
+		var digits [32]byte
+		return s.returns(s.vm.arena.text(appendNumber(digits[:0], float64(n))))
+	}
 	if method := s.GetMetaField(s.value(1), "__tostring"); method != lua.LNil {
 		return s.returns(s.call(method, s.Get(1)))
 	}
@@ -252,7 +261,7 @@ func setMetatable(s state) int {
 
 func rawGet(s state) int {
 	table, key := s.table(), s.value(2)
-	if list := s.vm.parameter(key); list != nil && table.Metatable == globalsMetatable {
+	if list := s.vm.listTable(key); list != nil && table.Metatable == globalsMetatable {
 		return s.returns(list)
 	}
 	return s.returns(table.RawGet(key))

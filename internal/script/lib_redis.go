@@ -66,15 +66,16 @@ func callCommand(s state, mode callMode) int {
 
 // readWords sets v.words to the arguments on the stack, or says why it cannot.
 func (v *vm) readWords(s state) (problem string) {
-	if s.GetTop() == 0 {
+	count := s.GetTop()
+	if count == 0 {
 		return "ERR Please specify at least one argument for this redis lib call"
 	}
 	b, words := v.buffer[:0], v.words[:0]
-	for i := range s.GetTop() {
+	for i := range count {
 		start := len(b)
 		switch arg := s.Get(i + 1).(type) {
 		case lua.LString:
-			v.allocate(len(b), len(arg))
+			v.checkLength(len(b), len(arg))
 			b = append(b, arg...)
 		case lua.LNumber:
 			b = number.AppendFloat(b, float64(arg)+0) // adding 0 makes -0 into 0
@@ -84,6 +85,7 @@ func (v *vm) readWords(s state) (problem string) {
 		words = append(words, b[start:])
 	}
 	v.buffer, v.words = b, words
+	v.work(count + len(b)/bytesPerWork)
 	return ""
 }
 
@@ -97,15 +99,15 @@ func errorReply(s state) int {
 	} else if !strings.Contains(message, " ") {
 		message = "ERR " + message
 	}
-	return s.returns(s.vm.field("err", message))
+	return s.returns(s.vm.field("err", lua.LString(message)))
 }
 
 func statusReply(s state) int {
 	text, ok := s.Get(1).(lua.LString)
 	if !ok || s.GetTop() != 1 {
-		return s.returns(s.vm.field("err", badReplyArguments))
+		return s.returns(s.vm.field("err", lua.LString(badReplyArguments)))
 	}
-	return s.returns(s.vm.field("ok", string(text)))
+	return s.returns(s.vm.field("ok", text))
 }
 
 func redisLog(s state) int {
@@ -120,13 +122,18 @@ func redisLog(s state) int {
 			parts = append(parts, part[:min(len(part), 1024)])
 		}
 	}
-	s.vm.host.Log(levels[level], strings.Join(parts, " "))
+	s.vm.host.Log(levels[level], strings.Clone(strings.Join(parts, " "))) // a part may be in the arena
 	return 0
 }
 
 func setResp(s state) int {
-	if s.integer(1) != 2 {
-		return s.fail("scripts get their replies in RESP2 only")
+	if s.GetTop() != 1 {
+		return s.fail("redis.setresp() requires one argument.")
 	}
+	version := s.integer(1)
+	if version != 2 && version != 3 {
+		return s.fail("RESP version must be 2 or 3.")
+	}
+	s.vm.resp3 = version == 3
 	return 0
 }

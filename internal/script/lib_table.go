@@ -50,10 +50,10 @@ func tableConcat(s state) int {
 	out := s.newText()
 	for i, last := s.integerOr(3, 1), s.integerOr(4, table.Len()); i <= last; i++ {
 		part := element(table, i)
-		if !isText(part) {
+		if !out.addValue(part) {
 			return s.fail("invalid value (%s) at index %d in table for 'concat'", part.Type(), i)
 		}
-		if out.addValue(part); i < last {
+		if i < last {
 			out.add(separator)
 		}
 	}

@@ -14,6 +14,7 @@ type library struct {
 	globals         *lua.LTable
 	stringMetatable *lua.LTable
 	redisCall       lua.LValue
+	toNumber        lua.LValue
 }
 
 // The metatables of shared tables, by which they are known.
@@ -46,7 +47,7 @@ var sharedLibrary = sync.OnceValue(func() *library {
 
 	methods := maps.Clone(stringOperators)
 	methods["__index"] = str
-	return &library{globals, module(nil, methods), redis.RawGetString("call")}
+	return &library{globals, module(nil, methods), redis.RawGetString("call"), globals.RawGetString("tonumber")}
 })
 
 func module(functions map[string]function, values map[string]lua.LValue) *lua.LTable {
@@ -61,19 +62,8 @@ func module(functions map[string]function, values map[string]lua.LValue) *lua.LT
 }
 
 func missingGlobal(s state) int {
-	if list := s.vm.parameter(s.Get(2)); list != nil {
+	if list := s.vm.listTable(s.Get(2)); list != nil {
 		return s.returns(list)
 	}
 	return s.fail("Script attempted to access nonexistent global variable '%s'", s.text(2))
-}
-
-// parameter returns a global that is not in the shared table, or nil.
-func (v *vm) parameter(name lua.LValue) *lua.LTable {
-	switch name {
-	case lua.LString("KEYS"):
-		return v.keys
-	case lua.LString("ARGV"):
-		return v.argv
-	}
-	return nil
 }

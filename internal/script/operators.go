@@ -54,6 +54,9 @@ func (s state) metamethod(event string, a, b lua.LValue, aOK bool, verb string) 
 
 // concat joins its arguments from the right, as a .. b .. c does.
 func concat(s state) int {
+	if joined, ok := s.join(1); ok { // as nearly always, no metamethod is needed
+		return s.returns(joined)
+	}
 	for s.GetTop() > 1 {
 		top := s.GetTop()
 		first := top + 1
@@ -62,11 +65,7 @@ func concat(s state) int {
 		}
 		var joined lua.LValue
 		if first < top {
-			text := s.newText()
-			for i := first; i <= top; i++ {
-				text.addValue(s.Get(i))
-			}
-			joined = text.finish()
+			joined, _ = s.join(first)
 		} else {
 			first = top - 1
 			joined = s.metamethod("__concat", s.Get(first), s.Get(top), isText(s.Get(first)), "concatenate")
@@ -75,6 +74,17 @@ func concat(s state) int {
 		s.Push(joined)
 	}
 	return 1
+}
+
+// join concatenates the stack from an index up, if that is all strings and numbers.
+func (s state) join(first int) (joined lua.LValue, ok bool) {
+	text := s.newText()
+	for i, top := first, s.GetTop(); i <= top; i++ {
+		if !text.addValue(s.Get(i)) {
+			return nil, false
+		}
+	}
+	return text.finish(), true
 }
 
 // length is #. In Lua 5.1 it ignores a table's __len, which gopher-lua calls.

@@ -7,20 +7,31 @@ import (
 )
 
 // A replyBuilder is the resp.Replier of a command that a script calls. It makes
-// the Lua value of the RESP2 reply directly, with no bytes in between.
+// the Lua value of the reply directly, with no bytes in between.
 type replyBuilder struct {
 	vm      *vm
 	value   lua.LValue
-	open    []openArray // innermost last
+	open    []aggregate // innermost last
 	bytes   int
 	failed  bool // value is an error
 	ignored bool // the script drops value
 }
 
-type openArray struct {
-	table *lua.LTable
-	left  int
+// An aggregate is an array, map or set that is being filled.
+type aggregate struct {
+	kind         aggregateKind
+	table        *lua.LTable
+	filled, size int        // in values, of which a map has two for each field
+	key          lua.LValue // of a map, until its value comes
 }
+
+type aggregateKind uint8
+
+const (
+	arrayKind aggregateKind = iota
+	mapKind
+	setKind
+)
 
 func (b *replyBuilder) reset() { b.value, b.open, b.bytes, b.failed = nil, b.open[:0], 0, false }
 
@@ -31,23 +42,53 @@ func (b *replyBuilder) add(v lua.LValue) {
 		return
 	}
 	last := &b.open[len(b.open)-1]
-	last.table.Append(v)
-	if last.left--; last.left == 0 {
+	last.filled++
+	switch {
+	case last.kind == arrayKind:
+		last.table.RawSetInt(last.filled, v)
+	case last.kind == setKind:
+		last.table.RawSet(v, lua.LTrue)
+	case last.filled%2 == 1:
+		last.key = v
+	default:
+		last.table.RawSet(last.key, v)
+	}
+	if last.filled == last.size {
+		*last = aggregate{}
 		b.open = b.open[:len(b.open)-1]
 	}
 }
 
-func (b *replyBuilder) Array(n int) {
-	table := b.vm.main.CreateTable(n, 0)
-	if b.add(table); n > 0 {
-		b.open = append(b.open, openArray{table, n})
+// start adds a value, and sends the next values to the aggregate inside it.
+func (b *replyBuilder) start(v lua.LValue, inside aggregate) {
+	b.add(v)
+	if inside.size > 0 {
+		b.open = append(b.open, inside)
 	}
+}
+
+func (b *replyBuilder) Array(n int) {
+	table := b.vm.arena.array(b.vm.main, n)
+	b.start(table, aggregate{kind: arrayKind, table: table, size: n})
+}
+
+func (b *replyBuilder) Map(n int) { b.keyed("map", mapKind, 2*n) }
+func (b *replyBuilder) Set(n int) { b.keyed("set", setKind, n) }
+
+// keyed starts {map={...}} or {set={...}}, which in RESP2 are arrays.
+func (b *replyBuilder) keyed(name string, kind aggregateKind, size int) {
+	if !b.RESP3() {
+		b.Array(size)
+		return
+	}
+	table := b.vm.main.CreateTable(0, 0)
+	b.start(b.vm.field(name, table), aggregate{kind: kind, table: table, size: size})
 }
 
 // Error replaces all that has been written.
 func (b *replyBuilder) Error(s string) {
 	b.reset()
-	b.value, b.failed = b.vm.field("err", s), true
+	b.value, b.failed = b.vm.field("err", lua.LString(s)), true
 }
 
 // OK avoids making a table, which takes several allocations. A script can tell
@@ -60,18 +101,30 @@ func (b *replyBuilder) OK() {
 		b.Status("OK")
 	default:
 		if v.statusOK == nil {
-			v.statusOK = v.field("ok", "OK")
+			v.statusOK = v.field("ok", lua.LString("OK"))
 		}
 		v.statusOKGiven = true
 		b.add(v.statusOK)
 	}
 }
 
-func (b *replyBuilder) Bulk(s []byte) {
+func (b *replyBuilder) Bulk(s []byte) { b.add(b.text(s)) }
+
+func (b *replyBuilder) text(s []byte) lua.LValue {
 	if b.bytes += len(s); b.bytes > maxHeapBytes { // and the script is about to be cut short
 		s = nil
 	}
-	b.add(b.vm.recent.text(s))
+	return b.vm.arena.text(s)
+}
+
+func (b *replyBuilder) Text(s []byte) {
+	if !b.RESP3() {
+		b.Bulk(s)
+		return
+	}
+	fields := b.vm.field("string", b.text(s))
+	fields.RawSetString("format", lua.LString("txt"))
+	b.add(b.vm.field("verbatim_string", fields))
 }
 
 func (b *replyBuilder) Ints(ns ...int64) {
@@ -89,23 +142,34 @@ func (b *replyBuilder) Strings(ss ...string) {
 
 func (b *replyBuilder) Double(f float64) {
 	var digits [32]byte
-	b.Bulk(number.AppendFloat(digits[:0], f))
+	b.Decimal(number.AppendFloat(digits[:0], f))
 }
 
-func (b *replyBuilder) Status(s string)  { b.add(b.vm.field("ok", s)) }
-func (b *replyBuilder) Int(n int64)      { b.add(b.vm.recent.number(float64(n))) }
-func (b *replyBuilder) String(s string)  { b.add(lua.LString(s)) }
-func (b *replyBuilder) Text(s []byte)    { b.Bulk(s) }
-func (b *replyBuilder) Decimal(s []byte) { b.Bulk(s) }
-func (b *replyBuilder) Map(n int)        { b.Array(2 * n) }
-func (b *replyBuilder) Set(n int)        { b.Array(n) }
-func (b *replyBuilder) Null()            { b.add(lua.LFalse) }
-func (b *replyBuilder) NullArray()       { b.add(lua.LFalse) }
-func (b *replyBuilder) RESP3() bool      { return false }
+func (b *replyBuilder) Decimal(s []byte) {
+	value := b.text(s)
+	if b.RESP3() {
+		value = b.vm.field("double", b.vm.toNumber(value))
+	}
+	b.add(value)
+}
+
+func (b *replyBuilder) Null() {
+	if b.RESP3() {
+		b.add(lua.LNil)
+	} else {
+		b.add(lua.LFalse)
+	}
+}
+
+func (b *replyBuilder) Status(s string) { b.add(b.vm.field("ok", lua.LString(s))) }
+func (b *replyBuilder) Int(n int64)     { b.add(b.vm.arena.number(float64(n))) }
+func (b *replyBuilder) String(s string) { b.add(lua.LString(s)) }
+func (b *replyBuilder) NullArray()      { b.Null() }
+func (b *replyBuilder) RESP3() bool     { return b.vm.resp3 }
 
 // field returns a table with one field.
-func (v *vm) field(name, text string) *lua.LTable {
+func (v *vm) field(name string, value lua.LValue) *lua.LTable {
 	table := v.main.CreateTable(0, 1)
-	table.RawSetString(name, lua.LString(text))
+	table.RawSetString(name, value)
 	return table
 }

@@ -8,6 +8,31 @@ import (
 
 const maxReplyDepth = 200
 
+// arrayResult, as the first result of a script, means that the others are the
+// elements of an array. That saves making a table. Only the rewriter can name it.
+var arrayResult = &lua.LUserData{}
+
+// writeResults writes the reply for the results on the stack.
+func writeResults(s state) {
+	first := s.Get(1)
+	if first != arrayResult {
+		s.vm.writeReply(first, 0)
+		return
+	}
+	elements := make([]lua.LValue, 0, 8)
+	for i := 2; ; i++ {
+		element := s.Get(i)
+		if element == lua.LNil {
+			break
+		}
+		elements = append(elements, element)
+	}
+	s.vm.out.Array(len(elements))
+	for _, element := range elements {
+		s.vm.writeReply(element, 1)
+	}
+}
+
 // writeReply writes what a script returned, as Redis converts it.
 func (v *vm) writeReply(value lua.LValue, depth int) {
 	v.work(16)
@@ -23,12 +48,26 @@ func (v *vm) writeReply(value lua.LValue, depth int) {
 		if !v.writeTyped(value, depth+1) {
 			v.writeArray(value, depth+1)
 		}
+	case lua.LBool:
+		v.writeBool(bool(value))
 	default:
-		if value == lua.LTrue {
-			v.out.Int(1)
-		} else {
-			v.out.Null()
-		}
+		v.out.Null()
+	}
+}
+
+// writeBool writes false as a null, unless the script has called redis.setresp(3).
+func (v *vm) writeBool(b bool) {
+	switch typed := v.resp3 && v.out.RESP3(); {
+	case typed && b:
+		v.out.Raw([]byte("#t\r\n"))
+	case typed:
+		v.out.Raw([]byte("#f\r\n"))
+	case b:
+		v.out.Int(1)
+	case v.resp3:
+		v.out.Int(0)
+	default:
+		v.out.Null()
 	}
 }
 

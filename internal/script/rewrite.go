@@ -29,6 +29,8 @@ const (
 //	a .. b, a % b, #a   call our own operators
 //	010                 is ten
 //	redis.call          becomes a constant, since it cannot change
+//	ARGV[1]             becomes a parameter; see inputs.go
+//	return {a, b}       makes no table; see arrayResult
 type rewriter struct {
 	locals []string // in scope, innermost last
 	depth  int
@@ -45,16 +47,17 @@ type rewriter struct {
 	constants   map[lua.LValue]lua.LValue
 	names       map[lua.LValue]string
 	usesVarargs bool
+
+	inputs []input
+	// needsTables is set once the script is known to need KEYS and ARGV as tables.
+	needsTables bool
+	inFunction  bool // not at the top level of the script
 }
 
-// parameters are the globals that differ from call to call. They are passed to
-// the script as if it were a function.
-var parameters = []string{"KEYS", "ARGV"}
-
-func newRewriter(source string) *rewriter {
+func newRewriter(source string, needsTables bool) *rewriter {
 	return &rewriter{
 		mentionsLen: strings.Contains(source, "__len"),
-		locals:      slices.Clone(parameters),
+		needsTables: needsTables,
 		placeholder: rand.Text(),
 		constants:   make(map[lua.LValue]lua.LValue),
 		names:       make(map[lua.LValue]string),
@@ -71,7 +74,17 @@ func at[T ast.PositionHolder](r *rewriter, node T) T {
 // chunk returns a chunk whose only function is the script.
 func (r *rewriter) chunk(stmts []ast.Stmt) []ast.Stmt {
 	body := r.block(stmts)
-	main := at(r, &ast.FunctionExpr{ParList: &ast.ParList{Names: parameters, HasVargs: r.usesVarargs}, Stmts: body})
+	if r.needsTables {
+		if len(r.inputs) > 0 {
+			panic("the script has to be rewritten again, with KEYS and ARGV as tables")
+		}
+		r.inputs = tableInputs
+	}
+	parameters := &ast.ParList{HasVargs: r.usesVarargs}
+	for _, in := range r.inputs {
+		parameters.Names = append(parameters.Names, in.name())
+	}
+	main := at(r, &ast.FunctionExpr{ParList: parameters, Stmts: body})
 	return []ast.Stmt{at(r, &ast.ReturnStmt{Exprs: []ast.Expr{main}})}
 }
 
@@ -89,13 +102,13 @@ func (r *rewriter) link(proto *lua.FunctionProto) {
 	}
 }
 
-// trim lets go of the 17 KB that gopher-lua sets aside for each function, however short.
+// trim frees the 17 KB that gopher-lua sets aside for each function, however short.
 func trim(p *lua.FunctionProto) {
 	p.Code, p.Constants, p.FunctionPrototypes = slices.Clone(p.Code), slices.Clone(p.Constants), slices.Clone(p.FunctionPrototypes)
 	p.DbgSourcePositions, p.DbgCalls = slices.Clone(p.DbgSourcePositions), slices.Clone(p.DbgCalls)
 }
 
-// enter notes a node's line and depth, and returns the way back out.
+// enter notes a node's line and depth, and returns a function that restores the depth.
 func (r *rewriter) enter(node ast.PositionHolder) (leave func()) {
 	if r.depth++; r.depth > maxNesting {
 		panic("chunk has too many syntax levels")
@@ -121,11 +134,41 @@ func (r *rewriter) block(stmts []ast.Stmt) []ast.Stmt {
 	return r.stmts(stmts)
 }
 
-// body is block for what may run again and again.
-func (r *rewriter) body(stmts []ast.Stmt, locals ...string) []ast.Stmt {
+// loopBody is block for the body of a loop.
+func (r *rewriter) loopBody(stmts []ast.Stmt, locals ...string) []ast.Stmt {
 	defer r.scope(locals...)()
-	r.needsWatching()
-	return r.stmts(stmts)
+	polls := false
+	for i, s := range stmts {
+		polls = polls || r.alwaysPolls(s)
+		stmts[i] = r.stmt(s)
+	}
+	if !polls {
+		r.needsWatching()
+	}
+	return stmts
+}
+
+// alwaysPolls reports whether a statement is sure to call a function written in Go,
+// all of which check the budget.
+func (r *rewriter) alwaysPolls(stmt ast.Stmt) bool {
+	switch s := stmt.(type) {
+	case *ast.FuncCallStmt:
+		return r.callsLibrary(s.Expr)
+	case *ast.LocalAssignStmt:
+		return slices.ContainsFunc(s.Exprs, r.callsLibrary)
+	case *ast.AssignStmt:
+		_, isField := s.Lhs[0].(*ast.AttrGetExpr) // which calls opWritable
+		return isField
+	}
+	return false
+}
+
+// callsLibrary reports whether an expression is a call of a library function
+// that will still be one when it is rewritten.
+func (r *rewriter) callsLibrary(expr ast.Expr) bool {
+	call, isCall := expr.(*ast.FuncCallExpr)
+	_, isInput := r.elementInput(expr)
+	return isCall && !isInput && r.libraryValue(call.Func, 2).Type() == lua.LTFunction
 }
 
 func (r *rewriter) stmts(list []ast.Stmt) []ast.Stmt {
@@ -153,7 +196,7 @@ func (r *rewriter) stmt(stmt ast.Stmt) ast.Stmt {
 	case *ast.IfStmt:
 		s.Condition, s.Then, s.Else = r.expr(s.Condition), r.block(s.Then), r.block(s.Else)
 	case *ast.WhileStmt:
-		s.Condition, s.Stmts = r.expr(s.Condition), r.body(s.Stmts)
+		s.Condition, s.Stmts = r.expr(s.Condition), r.loopBody(s.Stmts)
 	case *ast.RepeatStmt:
 		defer r.scope()() // the condition sees the body's locals
 		r.needsWatching()
@@ -161,14 +204,33 @@ func (r *rewriter) stmt(stmt ast.Stmt) ast.Stmt {
 		s.Condition = r.expr(s.Condition)
 	case *ast.NumberForStmt:
 		s.Init, s.Limit, s.Step = r.bound(s.Init), r.bound(s.Limit), r.bound(s.Step)
-		s.Stmts = r.body(s.Stmts, s.Name)
+		s.Stmts = r.loopBody(s.Stmts, s.Name)
 	case *ast.ReturnStmt:
-		s.Exprs = r.exprs(s.Exprs)
+		s.Exprs = r.results(r.exprs(s.Exprs))
 	case *ast.BreakStmt:
 	default:
 		panic(fmt.Sprintf("line %d: Lua 5.1 has no goto", r.line))
 	}
 	return stmt
+}
+
+// results turns the script's own "return {a, b}" into "return arrayResult, a, b".
+func (r *rewriter) results(values []ast.Expr) []ast.Expr {
+	if r.inFunction || len(values) != 1 {
+		return values
+	}
+	table, ok := values[0].(*ast.TableExpr)
+	if !ok || len(table.Fields) >= lua.FieldsPerFlush { // more would take more registers than the table
+		return values
+	}
+	flat := []ast.Expr{r.constant(arrayResult)}
+	for _, field := range table.Fields {
+		if field.Key != nil {
+			return values
+		}
+		flat = append(flat, field.Value)
+	}
+	return flat
 }
 
 func (r *rewriter) declare(s *ast.LocalAssignStmt) {
@@ -188,7 +250,7 @@ func (r *rewriter) declare(s *ast.LocalAssignStmt) {
 func (r *rewriter) callForEffect(s *ast.FuncCallStmt) {
 	call := s.Expr.(*ast.FuncCallExpr)
 	isCommand := r.libraryValue(call.Func, 2) == sharedLibrary().redisCall
-	if r.expr(call); isCommand {
+	if r.functionCall(call); isCommand {
 		call.Func = r.constant(opCallStatement)
 	}
 }
@@ -208,7 +270,7 @@ func (r *rewriter) bound(e ast.Expr) ast.Expr {
 func (r *rewriter) genericFor(s *ast.GenericForStmt) ast.Stmt {
 	var t temporaries
 	s.Exprs = t.hold(r, 3, r.exprs(s.Exprs)...)
-	s.Stmts = r.body(s.Stmts, s.Names...)
+	s.Stmts = r.loopBody(s.Stmts, s.Names...)
 	return t.then(r, s)
 }
 
@@ -234,7 +296,7 @@ func (r *rewriter) assign(targets, values []ast.Expr) ast.Stmt {
 
 	var assignments []ast.Stmt
 	for i, target := range slices.Backward(targets) {
-		if name, ok := target.(*ast.IdentExpr); ok && !slices.Contains(r.locals[len(parameters):], name.Value) {
+		if name, ok := target.(*ast.IdentExpr); ok && !slices.Contains(r.locals, name.Value) {
 			assignments = append(assignments, r.callStmt(opSetGlobal))
 		} else {
 			assignments = append(assignments, at(r, &ast.AssignStmt{Lhs: targets[i : i+1], Rhs: values[i : i+1]}))

@@ -24,7 +24,12 @@ func (r *rewriter) expr(expr ast.Expr) ast.Expr {
 	if value := r.libraryValue(expr, 2); value != lua.LNil {
 		return r.constant(value)
 	}
+	if parameter := r.parameter(expr); parameter != nil {
+		return parameter
+	}
 	switch e := expr.(type) {
+	case *ast.IdentExpr:
+		r.needsTables = r.needsTables || r.isList(e.Value)
 	case *ast.NumberExpr:
 		n, ok := parseNumber(e.Value)
 		if !ok {
@@ -47,20 +52,31 @@ func (r *rewriter) expr(expr ast.Expr) ast.Expr {
 			field.Value = r.expr(field.Value)
 		}
 	case *ast.FuncCallExpr:
-		if e.Func != nil {
-			e.Func = r.callee(e.Func)
-		} else {
-			e.Receiver = r.expr(e.Receiver)
-		}
-		e.Args = r.exprs(e.Args)
+		r.functionCall(e)
 	case *ast.FunctionExpr:
-		outer := r.usesVarargs
-		e.Stmts = r.body(e.Stmts, e.ParList.Names...)
-		r.usesVarargs = outer
+		r.function(e)
 	default:
 		return r.operation(expr)
 	}
 	return expr
+}
+
+func (r *rewriter) functionCall(e *ast.FuncCallExpr) {
+	if e.Func != nil {
+		e.Func = r.callee(e.Func)
+	} else {
+		e.Receiver = r.expr(e.Receiver)
+	}
+	e.Args = r.exprs(e.Args)
+}
+
+func (r *rewriter) function(e *ast.FunctionExpr) {
+	defer r.scope(e.ParList.Names...)()
+	r.needsWatching() // it may call itself
+	usesVarargs, inFunction := r.usesVarargs, r.inFunction
+	r.inFunction = true
+	e.Stmts = r.stmts(e.Stmts)
+	r.usesVarargs, r.inFunction = usesVarargs, inFunction
 }
 
 func (r *rewriter) operation(expr ast.Expr) ast.Expr {
@@ -132,6 +148,7 @@ func (r *rewriter) libraryValue(expr ast.Expr, parts int) lua.LValue {
 	switch e := expr.(type) {
 	case *ast.IdentExpr:
 		if !slices.Contains(r.locals, e.Value) {
+			r.needsTables = r.needsTables || e.Value == "_G" // which leads to KEYS and ARGV
 			return sharedLibrary().globals.RawGetString(e.Value)
 		}
 	case *ast.AttrGetExpr:

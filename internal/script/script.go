@@ -38,8 +38,9 @@ type Script struct {
 	ReadOnly bool
 
 	source  string
-	main    *lua.LFunction // takes KEYS and ARGV
-	watched bool           // needs the watchdog before every instruction
+	main    *lua.LFunction
+	inputs  []input // the parameters of main
+	watched bool    // needs the watchdog before every instruction
 
 	overranAt atomic.Pointer[time.Time] // when it last ran out of time
 }
@@ -54,18 +55,23 @@ func Compile(source string) (*Script, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := newRewriter(body)
+	r := newRewriter(body, false)
 	proto, err := compile(body, r)
+	if err != nil && len(r.inputs) > 0 { // the tables are needed, or leave more registers free
+		r = newRewriter(body, true)
+		proto, err = compile(body, r)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("Error compiling script (new function): %s", strings.Join(strings.Fields(err.Error()), " "))
 	}
 	s.main = &lua.LFunction{Proto: proto, Env: sharedLibrary().globals}
+	s.inputs = r.inputs
 	s.watched = r.slowSteps > maxUnwatchedSteps
 	return s, nil
 }
 
 func compile(body string, r *rewriter) (proto *lua.FunctionProto, err error) {
-	defer func() { // the rewriter's way out, and that of some faults in gopher-lua
+	defer func() { // the rewriter panics to report an error, and so does gopher-lua at times
 		if cause := recover(); cause != nil {
 			err = fmt.Errorf("%s: %v", chunkName, cause)
 		}
@@ -104,7 +110,7 @@ func (s *Script) readShebang(source string) (body string, err error) {
 			switch flag {
 			case "no-writes":
 				s.ReadOnly = true
-			case "", "allow-oom", "allow-stale", "no-cluster", "allow-cross-slot-keys":
+			case "", "allow-oom", "allow-stale", "no-cluster", "allow-cross-slot-keys", "allow-key-locking":
 			default:
 				return "", fmt.Errorf("Unexpected flag in script shebang: %s", ascii.Quote([]byte(flag)))
 			}

@@ -32,7 +32,7 @@ func (s state) returns(values ...lua.LValue) int {
 	return len(values)
 }
 
-func (s state) returnNumber(n float64) int { return s.returns(s.vm.recent.number(n)) }
+func (s state) returnNumber(n float64) int { return s.returns(s.vm.arena.number(n)) }
 func (s state) returnText(text string) int { return s.returns(lua.LString(text)) }
 
 // call calls a Lua value, and returns its first result.
@@ -44,8 +44,8 @@ func (s state) call(f lua.LValue, args ...lua.LValue) lua.LValue {
 	return result
 }
 
-// raise throws a Lua error. Like the rest of its kind, it has a result only so
-// that a function can return it.
+// raise throws a Lua error. It never returns: like fail and badArgument, it has
+// a result only so that a function can end with "return s.raise(v)".
 func (s state) raise(v lua.LValue) int {
 	s.vm.raised = v
 	s.Error(v, 0)
@@ -96,7 +96,7 @@ func (s state) number(n int) float64 {
 	return f
 }
 
-// integer is held to a range in which sums of a few cannot overflow.
+// integer clamps its result, so that adding a few of them cannot overflow.
 func (s state) integer(n int) int { return int(min(max(toInteger(s.number(n)), -1<<30), 1<<30)) }
 
 func (s state) integerOr(n, otherwise int) int {

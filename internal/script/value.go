@@ -10,14 +10,14 @@ import (
 	"rlserver/internal/number"
 )
 
-const spaces = " \t\n\v\f\r"
+func isSpace(c rune) bool { return c == ' ' || '\t' <= c && c <= '\r' }
 
 // parseNumber reads a number as Lua 5.1 does.
 func parseNumber(text string) (float64, bool) {
 	if n, ok := number.ParseInt([]byte(text)); ok {
 		return float64(n), true
 	}
-	n, _, ok := number.ParseFloat(strings.Trim(text, spaces))
+	n, _, ok := number.ParseFloat(strings.TrimFunc(text, isSpace))
 	return n, ok
 }
 
@@ -95,17 +95,21 @@ func (t *text) add(part string) {
 	t.bytes = append(t.bytes, part...)
 }
 
-// addValue adds a string or a number.
-func (t *text) addValue(v lua.LValue) {
-	if n, ok := v.(lua.LNumber); ok {
+// addValue adds a string or a number, and reports whether v was one.
+func (t *text) addValue(v lua.LValue) bool {
+	switch v := v.(type) {
+	case lua.LNumber:
 		t.vm.allocate(len(t.bytes), 1)
-		t.bytes = appendNumber(t.bytes, float64(n))
-	} else {
-		t.add(string(v.(lua.LString)))
+		t.bytes = appendNumber(t.bytes, float64(v))
+	case lua.LString:
+		t.add(string(v))
+	default:
+		return false
 	}
+	return true
 }
 
 func (t *text) finish() lua.LValue {
 	t.vm.buffer = t.bytes
-	return lua.LString(t.bytes)
+	return t.vm.arena.text(t.bytes)
 }

@@ -35,9 +35,9 @@ func (e Error) Error() string { return string(e) }
 // author could not foresee; part of a reply may have been written.
 //
 // A caller that tries again after that must pass the same budget.
-func (s *Script) Run(host Host, budget *Budget, keys, args [][]byte, out resp.Replier) error {
+func (s *Script) Run(host Host, budget *Budget, keys, args [][]byte, out *resp.Writer) error {
 	v := vms.Get().(*vm)
-	v.host, v.out = host, out
+	v.script, v.host, v.keys, v.args, v.out = s, host, keys, args, out
 	budget.maxTime = s.maxTime()
 	v.meter.start(*budget)
 	if s.watched {
@@ -45,11 +45,9 @@ func (s *Script) Run(host Host, budget *Budget, keys, args [][]byte, out resp.Re
 	} else {
 		v.main.RemoveContext()
 	}
-	v.keys, v.argv = v.list(v.keys, keys), v.list(v.argv, args)
 
 	v.main.Push(opRun)
-	v.main.Push(s.main)
-	err := v.main.PCall(1, 0, nil)
+	err := v.main.PCall(0, 0, nil)
 	if err != nil {
 		err = v.explain(apiError(err), s.SHA)
 	}
@@ -67,7 +65,13 @@ func (s *Script) Run(host Host, budget *Budget, keys, args [][]byte, out resp.Re
 
 // opRun calls a script and writes its result, all under one recover.
 var opRun = newFunction(func(s state) int {
-	s.vm.writeReply(s.call(s.Get(1), s.vm.keys, s.vm.argv), 0)
+	v := s.vm
+	s.Push(v.script.main)
+	for _, in := range v.script.inputs {
+		s.Push(v.input(in))
+	}
+	s.Call(len(v.script.inputs), lua.MultRet)
+	writeResults(s)
 	return 0
 })
 
@@ -79,28 +83,38 @@ type vm struct {
 	nesting  int           // how many of them are in use
 	watchdog watchdog
 
-	host    Host
-	out     resp.Replier
-	meter   meter
-	aborted error
-	raised  lua.LValue // by the script or the library, until it is caught
-	seeded  *rand.Rand // by math.randomseed
+	runState
+	meter meter
 
-	// These tables are kept from run to run, unless a script writes to them.
-	keys, argv, statusOK *lua.LTable
-	listsChanged         bool
-	statusOKGiven        bool
+	// statusOK is the reply {ok="OK"}. It is kept from run to run, unless a script writes to it.
+	statusOK *lua.LTable
 
-	recent recentValues
+	arena  *arena
 	reply  replyBuilder
 	words  [][]byte
 	buffer []byte
 }
 
+// A runState is the part of a vm that starts empty for each script.
+type runState struct {
+	script     *Script
+	host       Host
+	keys, args [][]byte
+	out        *resp.Writer
+
+	keysTable, argvTable *lua.LTable // nil unless the script needs them
+
+	aborted       error
+	raised        lua.LValue // by the script or the library, until it is caught
+	seeded        *rand.Rand // by math.randomseed
+	resp3         bool       // by redis.setresp
+	statusOKGiven bool
+}
+
 var vms = sync.Pool{New: func() any { return newVM() }}
 
 func newVM() *vm {
-	v := &vm{main: lua.NewState(lua.Options{
+	v := &vm{arena: newArena(), main: lua.NewState(lua.Options{
 		SkipOpenLibs: true, CallStackSize: maxCallDepth,
 		RegistrySize: 256, RegistryGrowStep: 8192, RegistryMaxSize: 256 << 10,
 	})}
@@ -110,39 +124,18 @@ func newVM() *vm {
 	return v
 }
 
-// list returns words as a table of strings. It refills old, if there is one.
-func (v *vm) list(old *lua.LTable, words [][]byte) *lua.LTable {
-	if old == nil {
-		old = v.main.CreateTable(len(words), 0)
-	}
-	for n := old.Len(); n > len(words); n-- {
-		old.Remove(n)
-	}
-	for i, word := range words {
-		// Limits and windows seldom change from one call to the next.
-		if last, ok := old.RawGetInt(i + 1).(lua.LString); !ok || string(last) != string(word) {
-			old.RawSetInt(i+1, lua.LString(word))
-		}
-	}
-	return old
-}
-
-// stopReusing is told of every table that is about to change.
+// stopReusing must be called for every table that is about to change.
 func (v *vm) stopReusing(table *lua.LTable) {
-	switch table {
-	case v.statusOK:
+	if table == v.statusOK {
 		v.statusOK = nil
-	case v.keys, v.argv:
-		v.listsChanged = true
 	}
+	v.arena.release(table)
 }
 
 func (v *vm) reset() {
 	const keptBytes, keptThreads = 64 << 10, 2
-	v.host, v.out, v.seeded, v.statusOKGiven = nil, nil, nil, false
-	if v.listsChanged {
-		v.keys, v.argv, v.listsChanged = nil, nil, false
-	}
+	v.runState = runState{}
+	v.arena.reset()
 	if cap(v.buffer) > keptBytes {
 		v.buffer, v.words = nil, nil
 	}

@@ -15,23 +15,26 @@ import (
 //   - before every instruction, unless the rewriter has found that it cannot run
 //     for long outside such functions.
 
-const beatEvery = 10 * time.Millisecond
+const tickEvery = 10 * time.Millisecond
 
-// beat is odd while a timer is set to move it, so an idle server has none.
-var beat atomic.Uint64
+// tick is odd while a timer is set to move it, so an idle server has none.
+var tick atomic.Uint64
 
-// awaitBeat returns a value that beat will leave within beatEvery.
-func awaitBeat() uint64 {
-	n := beat.Load()
-	if n%2 == 0 && beat.CompareAndSwap(n, n+1) {
-		time.AfterFunc(beatEvery, func() { beat.Add(1) })
+// armTicker starts the timer if need be, and returns the value that tick has until it fires.
+func armTicker() uint64 {
+	n := tick.Load()
+	if n%2 == 0 && tick.CompareAndSwap(n, n+1) {
+		time.AfterFunc(tickEvery, func() { tick.Add(1) })
 	}
 	return n | 1
 }
 
-// poll cuts the script short if a beat has passed and it is over budget.
+// ticked reports whether the timer has fired since the last check.
+func (m *meter) ticked() bool { return tick.Load() != m.tick }
+
+// poll cuts the script short if a tick has passed and it is over budget.
 func (v *vm) poll() {
-	if beat.Load() != v.meter.beat {
+	if v.meter.ticked() {
 		v.checkBudget()
 	}
 }

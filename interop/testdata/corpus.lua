@@ -246,3 +246,52 @@ return cmsgpack.unpack_one('\1',2)
 return cmsgpack.unpack_limit('\1',-1)
 return cmsgpack.pack()
 local t=os.clock() return {type(t),os.clock()>=t,type(os.time),type(os.execute)}
+
+-- KEYS and ARGV as parameters
+return {KEYS[1],KEYS[2],tonumber(ARGV[1]),tostring(tonumber(ARGV[2])),tostring(tonumber(ARGV[3])),tostring(ARGV[4]),tostring(tonumber(ARGV[9]))}
+return {tostring(ARGV[0]),tostring(ARGV[1.5]),ARGV[0x1],ARGV[1e0],ARGV[01],tostring(ARGV['1']),tostring(ARGV[70000])}
+local a=ARGV[1]; ARGV[1]='7'; return {a,ARGV[1],tonumber(ARGV[1])}
+local a=tonumber(ARGV[1]); _G.ARGV[1]='7'; return {a,tonumber(ARGV[1])}
+local a=KEYS[1]; next{[_G]=1}.KEYS[1]='other'; return {a,KEYS[1]}
+local a=ARGV[1]; table.remove(ARGV,1); return {a,ARGV[1]}
+local a=ARGV[1]; local ARGV={'mine'}; return {a,ARGV[1]}
+local function f(KEYS) return KEYS[1]..ARGV[1] end; return {f{'mine'},KEYS[1]}
+local function tonumber() return 'mine' end; return tonumber(ARGV[1])
+tonumber(ARGV[1]); return {tonumber(ARGV[1],16),ARGV[1]:len(),#ARGV[1],-ARGV[1],ARGV[1]+ARGV[2]}
+local a=ARGV[1]; a=a..'x'; local n=tonumber(ARGV[1]); n=n+1; return {a,n,ARGV[1],tonumber(ARGV[1])}
+local a=ARGV[1]; ARGV={}; return a
+return {ARGV[1],ARGV[4] or 4,ARGV[5] or 5,ARGV[6] or 6,ARGV[7] or 7,ARGV[8] or 8,ARGV[9] or 9,ARGV[10] or 10,ARGV[11] or 11,ARGV[12] or 12,ARGV[13] or 13,ARGV[14] or 14,ARGV[15] or 15,ARGV[16] or 16,ARGV[17] or 17,ARGV[18] or 18,ARGV[19] or 19,ARGV[2]}
+
+-- Results with no table
+return {}
+return {1,nil,3}
+return {false,true,{},{1,{2}},{ok='fine'}}
+return {unpack{1,2,3}}
+return {(unpack{1,2,3})}
+return {0,unpack{}}
+return {1,2},3
+return 1,2,3
+return unpack{}
+return unpack{{1,2},3}
+return {1,2,err='MINE x'}
+local function f() return {1,2} end; return f()
+for i=1,3 do local j=i; local function f() return j end; if i==2 then return {f(),j} end end
+
+-- Replies in reused tables
+local a,b=redis.call('MGET','a','b','c'),redis.call('MGET','a'); a[4]=1; a.x=2; setmetatable(b,{__index=function() return 9 end}); return {#a,b[2]}
+local a,b=redis.call('MGET','a'),redis.call('MGET','a','b'); return {#a,#b,tostring(a.x),tostring(b[3]),tostring(getmetatable(b)),tostring(a==b)}
+local r={}; for i=1,200 do redis.call('SET','a','v'..i); r[i]=redis.call('MGET','a','b') end; return r
+
+-- RESP3 inside a script
+redis.setresp(3); return {type(redis.call('GET','a')),#redis.call('MGET','a','b'),true,false}
+redis.setresp(3); return false
+redis.setresp(3); return redis.call('GET','a')
+redis.setresp(3); redis.call('SET','b',1); local r=redis.call('MGET','a','b'); return {type(r[1]),r[2]}
+redis.setresp(3); redis.call('HSET','h','f','v'); local r=redis.call('HGETALL','h'); return {r.map.f,r,redis.call('HGETALL','none')}
+redis.setresp(3); redis.call('ZADD','z',1.5,'a','inf','b'); return {tostring(redis.call('ZSCORE','z','a').double),redis.call('ZRANGE','z',0,-1,'WITHSCORES')}
+redis.setresp(3); local r=redis.call('INFO','server').verbatim_string; return {r.format,type(r.string)}
+redis.setresp(3); redis.setresp(2); return {redis.call('GET','a'),true}
+return {type(redis.call('GET','a')),false}
+redis.setresp(4)
+redis.setresp()
+return redis.error_reply('LIMITED x')
