@@ -18,6 +18,7 @@ var tables = []table{
 	{"decisions", (*bench).decisions},
 	{"traffic", realTraffic.measure},
 	{"scripts", unchangedScripts.measure},
+	{"libraries", libraryScripts.measure},
 	{"groups", groupsAndDisks.measure},
 	{"cluster", clusterThroughput.measure},
 	{"features", featureCosts.measure},
