@@ -25,7 +25,7 @@ func expiryCommands() []*command {
 		get("pttl", inMilliseconds, "Returns the milliseconds until a key expires."),
 		get("expiretime", atSecond, "Returns the Unix time at which a key expires."),
 		get("pexpiretime", atMillisecond, "Returns the Unix time in milliseconds at which a key expires."),
-		keyed("persist", 2, writes, keepForever, "key", "Keeps a key from expiring."),
+		keyed("persist", 2, writes, persistKey, "key", "Keeps a key from expiring."),
 	}
 }
 
@@ -49,14 +49,14 @@ func (f timeForm) origin(c *Context) int64 {
 	return c.tx.UnixMilli()
 }
 
-// parse returns the Unix millisecond that word means. Its number must be at
-// least least.
-func (f timeForm) parse(c *Context, word []byte, least int64) (int64, error) {
+// parse returns the Unix millisecond that word means. It refuses a number
+// below the minimum.
+func (f timeForm) parse(c *Context, word []byte, minimum int64) (int64, error) {
 	n, err := parseInt(word)
 	if err != nil {
 		return 0, err
 	}
-	if origin := f.origin(c); n >= max(least, math.MinInt64/f.unitMs) && n <= (math.MaxInt64-origin)/f.unitMs {
+	if origin := f.origin(c); n >= max(minimum, math.MinInt64/f.unitMs) && n <= (math.MaxInt64-origin)/f.unitMs {
 		return min(max(origin+n*f.unitMs, 0), engine.Never-1), nil
 	}
 	return 0, fmt.Errorf("invalid expire time in '%s' command", c.cmd)
@@ -152,7 +152,7 @@ func expireWith(form timeForm) handler {
 	}
 }
 
-func keepForever(c *Context, _ [][]byte) error {
+func persistKey(c *Context, _ [][]byte) error {
 	return expireIf(c, expireCondition{xx: true}, engine.Never)
 }
 

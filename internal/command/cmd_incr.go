@@ -3,7 +3,6 @@ package command
 import (
 	"errors"
 	"math"
-	"strconv"
 
 	"rlserver/engine"
 	"rlserver/internal/number"
@@ -78,7 +77,7 @@ func (c *Context) newNumber(text []byte) {
 }
 
 // digits formats n in a buffer that the next call uses again.
-func (c *Context) digits(n int64) []byte { return strconv.AppendInt(c.digitBuffer[:0], n, 10) }
+func (c *Context) digits(n int64) []byte { return number.AppendInt(c.digitBuffer[:0], n) }
 
 func incrWith(sign int64) handler {
 	return func(c *Context, args [][]byte) (err error) {

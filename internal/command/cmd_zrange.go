@@ -14,7 +14,7 @@ import (
 func sortedSetRangeCommands() []*command {
 	const byScoreOptions = " [WITHSCORES] [LIMIT offset count]"
 	return []*command{
-		keyed("zrange", -4, reads, zrangeWith(rangeQuery{open: true}),
+		keyed("zrange", -4, reads, zrangeWith(rangeQuery{general: true}),
 			"key start stop [BYSCORE | BYLEX] [REV] [LIMIT offset count] [WITHSCORES]", "Returns a range of members."),
 		keyed("zrevrange", -4, reads, zrangeWith(rangeQuery{reverse: true}),
 			"key start stop [WITHSCORES]", "Returns a range of members by rank, highest first."),
@@ -70,6 +70,10 @@ func (b *bound) parseScore(word []byte) (ok bool) {
 	word, b.exclusive = bytes.CutPrefix(word, []byte("("))
 	if n, ok := number.ParseInt(word); ok || len(word) == 0 {
 		b.score = float64(n)
+		return true
+	}
+	if string(word) == "-inf" { // as nearly every sliding log sends
+		b.score = math.Inf(-1)
 		return true
 	}
 	b.score, _, ok = number.ParseFloat(string(bytes.TrimLeft(word, " \t\n\v\f\r")))
@@ -130,9 +134,9 @@ func countRange(by rangeKind) handler {
 	}
 }
 
-// A rangeQuery is the options of ZRANGE, of which its elders fix some.
+// A rangeQuery is the options of ZRANGE, of which older commands such as ZREVRANGE fix some.
 type rangeQuery struct {
-	open            bool // by and reverse may be given
+	general         bool // by and reverse may be given
 	by              rangeKind
 	reverse, scores bool
 	offset, count   int64
@@ -147,11 +151,11 @@ func (q *rangeQuery) parseOptions(words [][]byte) (err error) {
 			var limit indexRange
 			limit, err = parseIndexRange(words[1], words[2])
 			q.offset, q.count, words = limit.first, limit.last, words[2:]
-		case ascii.Is(word, "REV") && q.open && !q.reverse:
+		case ascii.Is(word, "REV") && q.general && !q.reverse:
 			q.reverse = true
-		case ascii.Is(word, "BYSCORE") && q.open && q.by == byRank:
+		case ascii.Is(word, "BYSCORE") && q.general && q.by == byRank:
 			q.by = byScore
-		case ascii.Is(word, "BYLEX") && q.open && q.by == byRank:
+		case ascii.Is(word, "BYLEX") && q.general && q.by == byRank:
 			q.by = byMember
 		default:
 			err = errSyntax

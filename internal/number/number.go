@@ -29,16 +29,6 @@ func ParseInt(word []byte) (int64, bool) {
 	return int64(n), n <= math.MaxInt64
 }
 
-func digitsOf(b []byte) (n uint64, ok bool) {
-	for _, c := range b {
-		if c -= '0'; c > 9 {
-			return 0, false
-		}
-		n = n*10 + uint64(c)
-	}
-	return n, true
-}
-
 // ParseFloat reads all of text as C's strtod does, but for leading spaces. A
 // number that is too large or too small comes back rounded, and not inRange.
 func ParseFloat(text string) (f float64, inRange, ok bool) {
@@ -64,7 +54,7 @@ func AppendFloat(b []byte, f float64) []byte {
 	case f == 0 && math.Signbit(f):
 		return append(b, "-0"...)
 	case f == math.Trunc(f) && math.Abs(f) <= 1<<62:
-		return strconv.AppendInt(b, int64(f), 10)
+		return AppendInt(b, int64(f))
 	case math.IsInf(f, 0) || math.IsNaN(f):
 		return append(b, NotFinite(f)...)
 	}

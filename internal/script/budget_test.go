@@ -19,17 +19,19 @@ var nearlySpent = Budget{spent: maxRunTime - 300*time.Millisecond, paused: true}
 func TestSlowStepsDoNotOutlastTheBudget(t *testing.T) {
 	const prelude = "local a = ('1'):rep(1.6e7) local b = a .. '2' local t = {} t[1e6] = 1 t[1e6] = nil "
 	for name, source := range map[string]string{
-		"comparing in a loop":          "while a < b do end",
-		"comparing in one expression":  "return {" + strings.Repeat("a < b, ", 20_000) + "}",
-		"comparing in nested blocks":   strings.Repeat("do "+strings.Repeat("t.x = a < b ", 30)+"end ", 500),
-		"comparing on the way out":     "local function f(n) if n > 0 then f(n - 1) end return a < b, a < b, a < b, a < b, a < b end f(900)",
-		"comparing in pcall":           "pcall(function() while a < b do end end)",
-		"comparing in sort":            "for i = 1, 1e4 do t[i] = a end table.sort(t)",
-		"the length of a hollow table": "while true do local n = #t end",
-		"hashing":                      "for i = 1, 20 do t['k' .. i] = 1 end while true do local v = t[a] end",
-		"converting arguments":         "for i = 1, 7000 do t[i] = a end return math.max(unpack(t))",
-		"packing shared tables":        "for i = 1, 15 do t = {t, t, t, t} end cmsgpack.pack(t)",
-		"a long class in a pattern":    "return b:find('[' .. ('x'):rep(1e6) .. '1]*')",
+		"comparing in a loop":           "while a < b do end",
+		"a loop that calls the library": "for i = 1, 1e9 do local c = type(a < b) end",
+		"a call that is optimised away": "while a < b do local n = tonumber(ARGV[1]) end",
+		"comparing in one expression":   "return {" + strings.Repeat("a < b, ", 20_000) + "}",
+		"comparing in nested blocks":    strings.Repeat("do "+strings.Repeat("t.x = a < b ", 30)+"end ", 500),
+		"comparing on the way out":      "local function f(n) if n > 0 then f(n - 1) end return a < b, a < b, a < b, a < b, a < b end f(900)",
+		"comparing in pcall":            "pcall(function() while a < b do end end)",
+		"comparing in sort":             "for i = 1, 1e4 do t[i] = a end table.sort(t)",
+		"the length of a hollow table":  "while true do local n = #t end",
+		"hashing":                       "for i = 1, 20 do t['k' .. i] = 1 end while true do local v = t[a] end",
+		"converting arguments":          "for i = 1, 7000 do t[i] = a end return math.max(unpack(t))",
+		"packing shared tables":         "for i = 1, 15 do t = {t, t, t, t} end cmsgpack.pack(t)",
+		"a long class in a pattern":     "return b:find('[' .. ('x'):rep(1e6) .. '1]*')",
 	} {
 		t.Run(name, func(t *testing.T) {
 			s, err := Compile(prelude + source)
@@ -76,6 +78,23 @@ func TestTriesShareOneBudget(t *testing.T) {
 		}
 	}
 	assert.ErrorContains(t, err, "ran for over 1s")
+}
+
+func TestAnInterpreterIsCleanAfterItsHostStopsAScript(t *testing.T) {
+	stopped, err := Compile(`
+		local a, b = 'old', redis.setresp(3)
+		local function f() a = b; return pcall(function() redis.call('GET', a or 'k') end) end
+		f()`)
+	require.NoError(t, err)
+	for range 3 {
+		require.ErrorIs(t, stopped.Run(busyHost{}, new(Budget), nil, nil, new(resp.Writer)), errBusy)
+		reply, err := run(t, `
+			local a, b = 1, 2
+			local function f() a = a + b end
+			return {pcall(f), a, false}`)
+		require.NoError(t, err)
+		assert.Equal(t, "*3\r\n:1\r\n:3\r\n$-1\r\n", reply)
+	}
 }
 
 func TestOnlyOnePauseIsForgiven(t *testing.T) {

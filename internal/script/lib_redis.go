@@ -52,6 +52,7 @@ func callCommand(s state, mode callMode) int {
 	if problem := v.readWords(s); problem != "" {
 		reply.Error(problem)
 	} else if err := v.host.Call(v.words, reply); err != nil {
+		v.stoppedByHost = true
 		v.abort(err)
 	}
 	if reply.bytes > maxHeapBytes {

@@ -86,6 +86,47 @@ func TestCallingWhatTheLibraryLacksNamesIt(t *testing.T) {
 	}
 }
 
+func TestUpstashsShebangIsAccepted(t *testing.T) {
+	reply, err := run(t, "#!lua flags=allow-key-locking\nreturn 1")
+	require.NoError(t, err)
+	assert.Equal(t, ":1\r\n", reply)
+}
+
+func TestValuesStayIntactWhenTheArenaIsFull(t *testing.T) {
+	for _, length := range []int{0, 1, 31, 32, 33, 2047, 2048, 5000} {
+		_, err := run(t, `
+			local texts, numbers = {}, {}
+			for i = 1, 200 do texts[i], numbers[i] = ARGV[1] .. i, math.abs(i + 0.5) end
+			for i = 1, 200 do
+				assert(texts[i] == string.rep('x', #ARGV[1]) .. i and numbers[i] == i + 0.5, i)
+			end`, strings.Repeat("x", length))
+		assert.NoError(t, err, length)
+	}
+}
+
+func TestAScriptSeesNothingOfTheOneBefore(t *testing.T) {
+	for _, before := range []string{
+		"return #ARGV", "ARGV[5], ARGV.x = 'secret', 'secret'", "table.insert(ARGV, 'secret')",
+		"rawset(ARGV, 'x', 'secret')", "setmetatable(ARGV, {__index = {x = 'secret'}})",
+	} {
+		_, err := run(t, before, "secret", "secret", "secret")
+		require.NoError(t, err, before)
+		reply, err := run(t, "return {#ARGV, ARGV.x or next(ARGV, 1) or ARGV[1]}", "a")
+		require.NoError(t, err, before)
+		assert.Equal(t, "*2\r\n:1\r\n$1\r\na\r\n", reply, before)
+	}
+}
+
+func TestParametersLeaveAScriptItsLocals(t *testing.T) {
+	var source strings.Builder
+	for i := range 190 {
+		fmt.Fprintf(&source, "local v%d = ARGV[%d] ", i, i%maxInputs+1)
+	}
+	reply, err := run(t, source.String()+"return v176", "a")
+	require.NoError(t, err)
+	assert.Equal(t, "$1\r\na\r\n", reply)
+}
+
 func TestABigNumberIsAString(t *testing.T) {
 	reply, err := run(t, "return {big_number = '123'}")
 	require.NoError(t, err)
@@ -100,12 +141,15 @@ func TestTheCacheKeepsBusyScripts(t *testing.T) {
 		return []byte(s.SHA)
 	}
 	busy, idle := get("return 'busy'"), get("return 'idle'")
+	require.NotNil(t, c.Find(idle))
 	for i := range 3 * maxCacheBytes / overheadBytes {
 		get(fmt.Sprint("return ", i))
 		require.NotNil(t, c.Find(busy))
 	}
 	assert.Nil(t, c.Find(idle))
 	assert.LessOrEqual(t, c.Len(), maxCacheBytes/overheadBytes)
+	c.Flush()
+	assert.Nil(t, c.Find(busy))
 }
 
 func FuzzJSON(f *testing.F) {

@@ -43,7 +43,7 @@ func toInteger(n float64) int64 {
 func appendNumber(b []byte, n float64) []byte {
 	switch {
 	case n == math.Trunc(n) && n != 0 && math.Abs(n) < 1e14:
-		return strconv.AppendInt(b, int64(n), 10)
+		return number.AppendInt(b, int64(n))
 	case math.IsInf(n, 0) || math.IsNaN(n):
 		return append(b, number.NotFinite(n)...)
 	}

@@ -51,12 +51,16 @@ func (s *Script) Run(host Host, budget *Budget, keys, args [][]byte, out *resp.W
 	if err != nil {
 		err = v.explain(apiError(err), s.SHA)
 	}
-	if v.aborted != nil { // the interpreter is in no state to be used again
+	if v.aborted != nil {
 		if v.meter.spent > budget.maxTime {
 			s.overranAt.Store(new(time.Now()))
 		}
 		*budget = v.meter.stop()
-		return err
+		// A host stops a script whenever it meets a busy key, which is too often to
+		// make a new interpreter. After any other abort, this one may be broken or huge.
+		if !v.stoppedByHost {
+			return err
+		}
 	}
 	v.reset()
 	vms.Put(v)
@@ -105,6 +109,7 @@ type runState struct {
 	keysTable, argvTable *lua.LTable // nil unless the script needs them
 
 	aborted       error
+	stoppedByHost bool
 	raised        lua.LValue // by the script or the library, until it is caught
 	seeded        *rand.Rand // by math.randomseed
 	resp3         bool       // by redis.setresp
