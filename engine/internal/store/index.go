@@ -101,6 +101,9 @@ func (x *index) install(prefix int, depth uint8) {
 // dissolve moves the keys of a segment that has left the directory to the
 // segments that took its place.
 func (x *index) dissolve(s *segment) {
+	for r := range s.all { // the records are scattered, so let their cache misses overlap
+		x.slab.prefetch(r)
+	}
 	for r := range s.all {
 		h := HashOf(x.slab.cell(r).key())
 		x.segment(h).insert(h, r)

@@ -28,6 +28,21 @@ func (t *Table) PrefetchRecord(h Hash) {
 	}
 }
 
+// prefetchNextMoves is called when the last cell of a class, at moved, has filled a
+// hole. The cells before it fill the next holes, and each then has its bucket
+// rewritten. Those two cache misses are otherwise most of the cost of a record that
+// outgrows its cell: see BenchmarkGrowingRecords.
+func (t *Table) prefetchNextMoves(moved ref) {
+	const bucketAhead, cellAhead = 3, 8 // a cell has to arrive before its key can be hashed
+	size := int(t.slab.pages[moved.page()].cellSize)
+	if offset := moved.offset() - cellAhead*size; offset >= 0 {
+		t.slab.prefetch(makeRef(moved.page(), offset))
+	}
+	if offset := moved.offset() - bucketAhead*size; offset >= 0 {
+		t.PrefetchBucket(HashOf(t.slab.cell(makeRef(moved.page(), offset)).key()))
+	}
+}
+
 // A page's hint is its address, plus how much to prefetch of a cell in it.
 const (
 	maxPrefetchBytes = 256

@@ -183,6 +183,7 @@ func (t *Table) freeCell(hole ref) {
 		if rec.changed() {
 			t.hint(hole)
 		}
+		t.prefetchNextMoves(moved)
 	}
 }
 
