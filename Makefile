@@ -61,7 +61,7 @@ interop: build tools # real clients and a real Redis; needs Chromium or Chrome
 soak: build # make soak SOAK=2m
 	cd interop && go test -count=1 -v -timeout 0 -run Soak . -soak $(SOAK)
 
-bench: build # make bench ARGS='--only memory' REDIS_SERVER=path
+bench: build # make bench ARGS='--only ^memory/' REDIS_SERVER=path
 	go build -o bin/bench ./bench
 	bin/bench $(ARGS)
 

@@ -15,12 +15,12 @@ import (
 const (
 	smallSet = 1_000
 	largeSet = 100_000
-	// largeSetTarget is well above the 1.7 of log n, for the caches that the large
-	// set misses, and far below the 100 of a scan.
+	// largeSetTarget is the most that a call on the large set may cost, in calls on the
+	// small one. O(log n) gives 1.7 plus cache misses, and a scan would give 100.
 	largeSetTarget = 5
 )
 
-// A setCall is made on a key that has had fill called for each of its members.
+// A setCall is a request on a large key. The command in fill adds one member to that key.
 type setCall struct {
 	name  string
 	fill  string

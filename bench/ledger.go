@@ -23,7 +23,7 @@ func (w workload) newLedger(keys int) *ledger {
 func (l *ledger) record(key int, reply []int64) error {
 	if l.check != nil {
 		if !l.check(reply) {
-			return errors.New("not what was stored")
+			return errors.New("not the expected reply")
 		}
 		return nil
 	}

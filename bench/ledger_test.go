@@ -26,3 +26,19 @@ func TestALedgerCatchesAServerThatMiscounts(t *testing.T) {
 	assert.Error(t, balance(func(call int64) int64 { return max(0, call-1) }), "it loses one charge")
 	assert.Error(t, balance(func(call int64) int64 { return call + 1 }), "it charges one twice")
 }
+
+func TestALedgerHoldsEachKeyToItsOwnLimitAndCost(t *testing.T) {
+	w := workload{limits: []int64{14, 70}, cost: 7}
+	balance := func(charged int64) error {
+		l := w.newLedger(2)
+		for key, limit := range w.limits {
+			for call := range int64(2) {
+				require.NoError(t, l.record(key, []int64{1, limit, limit - (call+1)*charged, 0, 1}))
+			}
+		}
+		return l.balance(0)
+	}
+	assert.NoError(t, balance(7))
+	assert.Error(t, balance(1), "it ignores the cost")
+	assert.Error(t, w.newLedger(2).record(1, []int64{1, 14, 7, 0, 1}), "it uses another key's limit")
+}

@@ -33,8 +33,8 @@ var logCalls = []logCall{
 	{"refused, costing any part of the limit", 0, func(entries, call int64) int64 { return 1 + call*7919%entries }, false},
 }
 
-// longLog calls the engine in this process: only a hand-moved clock fills a log
-// that long in no time, and the network would hide the difference.
+// longLog calls the engine in this process: only an injected clock can fill so long
+// a log quickly, and the network would hide the difference.
 func (b *bench) longLog(context.Context) error {
 	t := b.report.section("A long log, in process", "call", "ns with 10 entries", "ns with 100,000", "ratio")
 	for _, call := range logCalls {

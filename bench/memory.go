@@ -20,7 +20,7 @@ const (
 	fillGap = 100 * time.Millisecond
 )
 
-// A fill is one row of the memory table.
+// A fill is a number of calls on each of a number of keys: one row of the memory table.
 type fill struct {
 	ours, theirs workload
 	keys, calls  int

@@ -22,7 +22,7 @@ const (
 	// longTurn is the time between the disk writes of a server with --dir. Each of its
 	// turns then includes one write. A pause follows, so that no other server's turn does.
 	longTurn    = 500 * time.Millisecond
-	maxDuration = hotWindow / 12 // a round of up to eight servers must end within one window, or the ledgers would not balance
+	maxDuration = hotWindow / 12 // a round of up to nine servers must end within one window, or the ledgers would not balance
 )
 
 // A sample is what one round measured of one subject, or the medians of several rounds.
@@ -83,12 +83,12 @@ func (b *bench) measureTogether(ctx context.Context, rows []comparison, others .
 		if err != nil {
 			return nil, err
 		}
-		progress := fmt.Sprintf("  round %d of %d, thousands a second:", round+1, b.Rounds)
+		progress := fmt.Appendf(nil, "  round %d of %d, thousands a second:", round+1, b.Rounds)
 		for i, s := range subjects {
 			measured[s.id()] = append(measured[s.id()], results[i])
-			progress += fmt.Sprintf(" %.0f (%v)", results[i].perSecond/1e3, s)
+			progress = fmt.Appendf(progress, " %.0f (%v)", results[i].perSecond/1e3, s)
 		}
-		log.Print(progress)
+		log.Printf("%s", progress)
 	}
 	return measured, nil
 }

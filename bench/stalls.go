@@ -72,8 +72,8 @@ func (b *bench) stalls(ctx context.Context) error {
 	})
 }
 
-// windowEndingNear returns an aligned window that is open from now until just
-// after t, and when it ends.
+// windowEndingNear returns the length of an aligned window that has no boundary
+// from now until just after t, and the time of that boundary.
 func windowEndingNear(t time.Time) (window string, end time.Time) {
 	for ms := 2 * time.Until(t).Milliseconds(); ; ms++ {
 		if left := ms - t.UnixMilli()%ms; left < 1000 {
