@@ -23,14 +23,14 @@ func sampleMessages() []message {
 	}
 }
 
-func encodeAll(t testing.TB, messages []message) []byte {
-	t.Helper()
+func encodeAll(tb testing.TB, messages []message) []byte {
+	tb.Helper()
 	var stream bytes.Buffer
 	out := newEncoder(&stream)
 	for i := range messages {
 		out.encode(&messages[i])
 	}
-	require.NoError(t, out.flush())
+	require.NoError(tb, out.flush())
 	return stream.Bytes()
 }
 

@@ -44,7 +44,8 @@ func (t *Transport) Serve(conn net.Conn) {
 	c := &serverConn{transport: t, conn: conn, in: newDecoder(conn), out: newEncoder(conn), wake: make(chan struct{}, 1)}
 	done := make(chan struct{})
 	c.handlers.Go(func() { c.writeReplies(done) })
-	for c.receive() == nil {
+	for err := error(nil); err == nil; {
+		err = c.receive() // the peer dials again after any error
 	}
 	_ = conn.Close()
 	close(done)

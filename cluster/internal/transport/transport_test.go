@@ -7,6 +7,7 @@ import (
 	"io"
 	"log/slog"
 	"net"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -111,8 +112,8 @@ func startGroup(t *testing.T, nodes []*testNode) (leader *raft.Raft) {
 	for _, n := range nodes {
 		members.Servers = append(members.Servers, raft.Server{ID: n.id, Address: raft.ServerAddress(n.id)})
 	}
-	for i := len(nodes) - 1; i >= 0; i-- {
-		n, config := nodes[i], raft.DefaultConfig()
+	for _, n := range slices.Backward(nodes) {
+		config := raft.DefaultConfig()
 		config.LocalID, config.Logger, config.CommitTimeout = n.id, hclog.NewNullLogger(), time.Hour
 		config.HeartbeatTimeout, config.ElectionTimeout, config.LeaderLeaseTimeout = time.Hour, time.Hour, time.Hour
 		replica, snapshots := &testReplica{Log: n.store.Log(0)}, raft.NewInmemSnapshotStore()
@@ -174,12 +175,12 @@ func receive(t *testing.T, e *Endpoint) raft.RPC {
 	}
 }
 
-// send appends an entry after index 4, and returns the outcome later.
-func send(from *Endpoint, to raft.ServerID, bytes int) <-chan error {
+// send sends member b an entry after index 4, and returns the outcome later.
+func send(from *Endpoint, bytes int) <-chan error {
 	done := make(chan error, 1)
 	go func() {
 		request := raft.AppendEntriesRequest{Term: 1, PrevLogEntry: 4, LeaderCommitIndex: 100, Entries: []*raft.Log{{Index: 5, Data: make([]byte, bytes)}}}
-		done <- from.AppendEntries(to, "", &request, new(raft.AppendEntriesResponse))
+		done <- from.AppendEntries("b", "", &request, new(raft.AppendEntriesResponse))
 	}()
 	return done
 }
@@ -189,7 +190,7 @@ func accept(rpc raft.RPC) { rpc.Respond(&raft.AppendEntriesResponse{Term: 1, Suc
 func TestAFollowerIsToldToCommitOnlyWhatItHasMatched(t *testing.T) {
 	nodes := newNodes(t, "a", "b")
 	leader, follower := nodes[0].open(0), nodes[1].open(0)
-	done := send(leader, "b", 1)
+	done := send(leader, 1)
 	rpc := receive(t, follower)
 	assert.EqualValues(t, 5, rpc.Command.(*raft.AppendEntriesRequest).LeaderCommitIndex)
 	accept(rpc)
@@ -220,9 +221,9 @@ func TestHeartbeatsWaitForNoRaftAndFailForAMemberThatIsGone(t *testing.T) {
 func TestGroupsShareConnectionsAndDoNotWaitForEachOther(t *testing.T) {
 	nodes := newNodes(t, "a", "b")
 	stuck, large, snapshot := nodes[1].open(100), nodes[1].open(101), nodes[1].open(102)
-	send(nodes[0].open(100), "b", 1)
+	send(nodes[0].open(100), 1)
 	receive(t, stuck)
-	send(nodes[0].open(101), "b", 2*largeBytes)
+	send(nodes[0].open(101), 2*largeBytes)
 	receive(t, large)
 	contents, installed := bytes.Repeat([]byte("snapshot"), 100_000), make(chan error, 1)
 	go func() {
@@ -233,7 +234,7 @@ func TestGroupsShareConnectionsAndDoNotWaitForEachOther(t *testing.T) {
 
 	for group := range byte(64) {
 		follower := nodes[1].open(group)
-		done := send(nodes[0].open(group), "b", 1)
+		done := send(nodes[0].open(group), 1)
 		accept(receive(t, follower))
 		require.NoError(t, <-done)
 	}
@@ -250,7 +251,7 @@ func TestEntriesReachAMemberAsSoonAsItIsBack(t *testing.T) {
 	nodes := newNodes(t, "a", "b")
 	leader := nodes[0].open(0)
 	require.ErrorContains(t, leader.RequestVote("b", "", new(raft.RequestVoteRequest), new(raft.RequestVoteResponse)), "no such member")
-	done := send(leader, "b", 1)
+	done := send(leader, 1)
 	time.Sleep(50 * time.Millisecond)
 	accept(receive(t, nodes[1].open(0)))
 	require.NoError(t, <-done)
