@@ -10,6 +10,10 @@ import (
 // MaxParts is the most limits that one call can name.
 const MaxParts = 32
 
+// MaxGroup is the most parts that DecideAll takes. It is above MaxParts, since a
+// call that names keys gets their limits from rules and plans.
+const MaxGroup = MaxParts * limit.MaxPerKey
+
 // ErrTooManyParts is returned for a group of more than MaxParts.
 var ErrTooManyParts = fmt.Errorf("one call can name at most %d limits", MaxParts)
 

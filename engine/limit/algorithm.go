@@ -13,7 +13,8 @@ type Algorithm uint8
 // The algorithms. Their numbers are part of the stored form of a [Set], so a
 // new one goes last.
 const (
-	// Lease is not for a Limit. It stands for a key's leases; see [Set.Acquire].
+	// Lease holds the cost until it is released, or for Window at most. The holder
+	// is the request's ID. All the leases on a key are one count; see [Set.Acquire].
 	Lease Algorithm = iota + 1
 	// Sliding keeps an exact log of charges.
 	Sliding
@@ -50,7 +51,7 @@ var algorithms = [shut + 1]struct {
 // String returns the algorithm's name, in lower case.
 func (a Algorithm) String() string { return algorithms[a].name }
 
-// isLimit reports whether a is one that a Limit may have.
+// isLimit reports whether a counts charges over time, as all but Lease do.
 func (a Algorithm) isLimit() bool { return Lease < a && a < EndOfAlgorithms }
 
 // options returns those that a limit of this algorithm takes.

@@ -18,8 +18,9 @@ type Decision struct {
 	Limit int64
 	// Remaining is the largest cost that would pass right after this call.
 	Remaining int64
-	// RetryAfterMs is 0 if the call is allowed. Otherwise it is the shortest
-	// wait after which the same call passes, or Never.
+	// RetryAfterMs is, for a refused call, the shortest wait after which the same
+	// call passes, or Never. For an allowed call it is 0, or with Request.Delay,
+	// how long the caller must wait before acting.
 	RetryAfterMs int64
 	// ResetAtMs is the Unix time at which the whole limit is free again if
 	// nothing more is admitted.

@@ -8,6 +8,9 @@ type Report struct {
 	Leased, LeasesEndAtMs int64
 	// BannedUntilMs is zero with no ban, and Never for one that has no end.
 	BannedUntilMs int64
+	// Closed are the totals of the windows that have ended and are kept, oldest first.
+	Closed []ClosedTotal
+	Assignment
 }
 
 // MaxReportedLeases bounds the time that a Report takes.
@@ -20,6 +23,16 @@ type Usage struct {
 	Used          int64
 	ResetAtMs     int64
 	LockedUntilMs int64 // zero if it is not locked out
+	// StartMs is when a Fixed limit's open window began. It is zero for the others.
+	StartMs int64
+}
+
+// A ClosedTotal is what a Fixed limit with a Keep had used when a window ended.
+type ClosedTotal struct {
+	// Limit is as in Usage. SameCount finds the Usage that it belongs with, if there is one.
+	Limit          Limit
+	StartMs, EndMs int64
+	Used           int64
 }
 
 // LeaseUsage is one lease.

@@ -31,7 +31,7 @@ type Limit struct {
 	Aligned bool
 	// Shadow keeps a separate count, and admits what it would have refused.
 	Shadow bool
-	// Calendar takes the place of Window, for Fixed. Its day and zone may differ
+	// Calendar takes the place of Window, for Fixed. All but its Period may differ
 	// from call to call: an open window keeps its count and its end.
 	Calendar Calendar
 	// Max may differ from call to call: what was used stays used.
@@ -43,6 +43,11 @@ type Limit struct {
 	// Lockout is how long a refusal keeps the limit shut, if it is not zero.
 	// Refusals in that time do not extend it.
 	Lockout time.Duration
+	// Keep is how long the total of a Fixed window stays in the key's Report
+	// after the window has ended.
+	Keep time.Duration
+	// Unit names what is counted, such as "tokens". Each unit has a count of its own.
+	Unit string
 }
 
 // capacity returns the largest cost that can ever pass.
@@ -54,7 +59,9 @@ func (l *Limit) capacity() int64 {
 }
 
 // SameCount reports whether two limits on one key would be one and the same count.
-func (l *Limit) SameCount(other *Limit) bool { return l.stateID() == other.stateID() }
+func (l *Limit) SameCount(other *Limit) bool {
+	return l.Unit == other.Unit && l.stateID() == other.stateID()
+}
 
 // A Request asks to spend Cost under a Limit.
 type Request struct {
@@ -68,6 +75,16 @@ type Request struct {
 	// as long as its charge counts and at least [TokenGrace], and once it is
 	// settled, for TokenGrace from then.
 	TTL time.Duration
+	// Delay is the longest that the caller will wait. A call that does not fit a
+	// Sliding or Bucket limit now, but will by then, is allowed and charged for
+	// the earliest such moment. RetryAfterMs is then the wait before it may act.
+	Delay time.Duration
+	// MinDelay is the shortest wait to give a call, up to its Delay. With it,
+	// limits in several engines can be charged for one moment.
+	MinDelay time.Duration
+	// Deferred is for a call whose cost is not known yet, so Cost must be zero. It
+	// is refused if the limit has nothing left, and its ID can be settled later.
+	Deferred bool
 	// Peek asks for the decision without the charge.
 	Peek bool
 	// Force charges the cost whether or not it fits. The decision says whether it did fit.
@@ -80,6 +97,12 @@ type Request struct {
 // ErrForcedPeek is returned for a call that has both Force and Peek.
 var ErrForcedPeek = errors.New("FORCE always charges and PEEK never does: give only one of them")
 
+// ErrForcedDelay is returned for a call that has both Force and Delay.
+var ErrForcedDelay = errors.New("FORCE charges at once and DELAY waits for room: give only one of them")
+
+// ErrNoHolder is returned for a call on a Lease limit that has no ID.
+var ErrNoHolder = errors.New("a lease is held by the call's ID, so the call needs one")
+
 // ValidateCall is Validate for the options that belong to a call. It ignores the limit.
 func (r *Request) ValidateCall() error {
 	switch {
@@ -87,6 +110,14 @@ func (r *Request) ValidateCall() error {
 		return invalid("token", []byte(r.ID), errName)
 	case r.Force && r.Peek:
 		return ErrForcedPeek
+	case r.Force && r.Delay != 0:
+		return ErrForcedDelay
+	case r.Delay != 0 && checkWindow(r.Delay) != nil:
+		return fmt.Errorf("invalid delay %v: %w", r.Delay, checkWindow(r.Delay))
+	case r.MinDelay < 0 || r.MinDelay > r.Delay:
+		return fmt.Errorf("invalid least delay %v: want from 0 to the delay, %v", r.MinDelay, r.Delay)
+	case r.Deferred && r.Cost != 0:
+		return errors.New("a call whose cost is deferred cannot also have a cost")
 	case r.TTL != 0 && r.ID == "":
 		return errors.New("TTL is how long a token is remembered, so it needs an ID")
 	case r.TTL != 0 && checkWindow(r.TTL) != nil:
@@ -98,17 +129,44 @@ func (r *Request) ValidateCall() error {
 // Validate reports what is wrong with a request built in Go. The rest of this
 // package assumes valid requests, and [Request.Parse] makes no other kind.
 func (r *Request) Validate() error {
-	switch {
-	case !r.Algorithm.isLimit():
-		return errors.New("the limit has no valid algorithm")
-	case r.Aligned && r.Algorithm != Fixed:
-		return errors.New("only a fixed window can be aligned")
-	case r.Burst != 0 && r.Algorithm != Bucket:
-		return errors.New("only a bucket has a burst")
-	case r.Lockout != 0 && checkWindow(r.Lockout) != nil:
-		return fmt.Errorf("invalid lockout %v: %w", r.Lockout, checkWindow(r.Lockout))
+	if r.Algorithm == Lease && r.ID == "" {
+		return ErrNoHolder
 	}
-	return cmp.Or(checkAmount("burst", r.Burst), checkAmount("limit", r.Max), r.ValidateCall(), r.validateWindow())
+	return cmp.Or(r.ValidateLimit(), r.ValidateCall())
+}
+
+// ValidateLimit is [Request.Validate] for the limit alone.
+func (l *Limit) ValidateLimit() error {
+	switch {
+	case !l.Algorithm.isLimit() && l.Algorithm != Lease:
+		return errors.New("the limit has no valid algorithm")
+	case l.Algorithm == Lease && (l.Shadow || l.Lockout != 0 || l.Unit != ""):
+		return errors.New("a lease has only a limit and a ttl")
+	case l.Aligned && l.Algorithm != Fixed:
+		return errors.New("only a fixed window can be aligned")
+	case l.Burst != 0 && l.Algorithm != Bucket:
+		return errors.New("only a bucket has a burst")
+	case l.Lockout != 0 && checkWindow(l.Lockout) != nil:
+		return fmt.Errorf("invalid lockout %v: %w", l.Lockout, checkWindow(l.Lockout))
+	}
+	return cmp.Or(checkAmount("burst", l.Burst), checkAmount("limit", l.Max), l.validateWindow(), l.validateKeep(), ValidateUnit(l.Unit))
+}
+
+// MaxKeptWindows is the most windows that a limit's Keep may span.
+const MaxKeptWindows = 1000
+
+func (l *Limit) validateKeep() error {
+	switch {
+	case l.Keep == 0:
+		return nil
+	case l.Algorithm != Fixed:
+		return errors.New("only a fixed window has a total to keep")
+	case checkWindow(l.Keep) != nil:
+		return fmt.Errorf("invalid keep %v: %w", l.Keep, checkWindow(l.Keep))
+	case l.Window > 0 && (l.Keep-1)/l.Window >= MaxKeptWindows:
+		return fmt.Errorf("a limit keeps at most %d totals: for this window, keep them for %s or less", MaxKeptWindows, FormatDuration(MaxKeptWindows*l.Window))
+	}
+	return nil
 }
 
 var errCalendar = errors.New("only a fixed window can be a day, week or month of the calendar; for a length of time write 1d, 7d or 30d")

@@ -1,6 +1,7 @@
 package limit
 
 import (
+	"cmp"
 	"slices"
 
 	"rlserver/engine/internal/packed"
@@ -95,14 +96,25 @@ type Settlement struct {
 	Token string
 	// Cost may be more than was charged, even past the limit. Zero is a refund.
 	Cost int64
+	// Unit says which of the token's limits are settled: those with this unit, or with none.
+	Unit string
 }
+
+// A Cost is an amount in a unit. The empty unit stands for the limits that have none.
+type Cost struct {
+	Unit   string
+	Amount int64
+}
+
+// Validate reports what is wrong with a cost built in Go.
+func (c Cost) Validate() error { return cmp.Or(ValidateUnit(c.Unit), checkAmount("cost", c.Amount)) }
 
 // Validate reports what is wrong with a settlement built in Go.
 func (t Settlement) Validate() error {
 	if err := checkName(t.Token); err != nil {
 		return invalid("token", []byte(t.Token), err)
 	}
-	return checkAmount("cost", t.Cost)
+	return Cost{t.Unit, t.Cost}.Validate()
 }
 
 // Settle brings what a token has charged on each of its limits to the true cost.

@@ -1,6 +1,9 @@
 package limit
 
-import "time"
+import (
+	"cmp"
+	"time"
+)
 
 // A state is what one limit remembers on one key. Leases, lockouts and a ban are
 // states too, so a key that has none of them has nothing to store or skip.
@@ -49,6 +52,9 @@ const (
 )
 
 func (l *Limit) stateID() stateID {
+	if l.Algorithm == Lease {
+		return leasesID
+	}
 	id := stateID(l.Window.Milliseconds())<<idWindowShift | stateID(l.Algorithm)
 	if l.Aligned {
 		id |= idAligned
@@ -57,7 +63,7 @@ func (l *Limit) stateID() stateID {
 		id |= idShadow
 	}
 	if c := l.Calendar; c.Period != 0 {
-		id = id&^idAligned | idCalendar | stateID(c.Period)<<idWindowShift
+		id = id&^idAligned | idCalendar | stateID(c.Period&3)<<idWindowShift
 	}
 	return id
 }
@@ -67,7 +73,7 @@ func (c Calendar) dayAndZone() stateID {
 	if c.Period == 0 {
 		return 0
 	}
-	return (stateID(max(c.Day, 1))<<2 | stateID(c.Zone)<<7) << idWindowShift
+	return (stateID(max(c.Day, 1))<<2 | stateID(c.Zone)<<7 | stateID(c.Month)<<19 | stateID(c.At)<<23) << idWindowShift
 }
 
 // split takes a stored ID apart.
@@ -109,9 +115,9 @@ func (id stateID) numbersPlaces() bool { return id.kind() == Fixed || id.kind() 
 // calendar is for a stored ID.
 func (id stateID) calendar() Calendar {
 	w := id.window()
-	c := Calendar{Period: Period(w & 3), Zone: Zone(w >> 7)}
-	if c.Period == Month {
-		c.Day = uint8(w >> 2 & 31)
+	c := Calendar{Period: cmp.Or(Period(w&3), Year), Zone: Zone(w >> 7 & 0xfff), Month: uint8(w >> 19 & 15), At: uint16(w >> 23)}
+	if startDay := uint8(w >> 2 & 31); c.Period == Month || startDay > 1 {
+		c.Day = startDay
 	}
 	return c
 }

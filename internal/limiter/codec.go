@@ -21,7 +21,7 @@ type codec struct {
 	in      wire.Reader
 }
 
-func number[N ~int | ~int64](c *codec, n *N) {
+func number[N ~int | ~int64 | ~uint8](c *codec, n *N) {
 	if c.reading {
 		*n = N(c.in.Uint())
 	} else {
@@ -81,6 +81,23 @@ func (c *codec) call(r *limit.Request) {
 	number(c, &r.TTL)
 	c.flag(&r.Peek)
 	c.flag(&r.Force)
+	number(c, &r.Delay)
+	number(c, &r.MinDelay)
+	c.flag(&r.Deferred)
+	c.flag(&r.AnyLockout)
+}
+
+func (c *codec) limit(l *limit.Limit) {
+	number(c, &l.Algorithm)
+	c.flag(&l.Aligned)
+	c.flag(&l.Shadow)
+	fixed(c, &l.Calendar)
+	number(c, &l.Max)
+	number(c, &l.Burst)
+	number(c, &l.Window)
+	number(c, &l.Lockout)
+	number(c, &l.Keep)
+	c.text(&l.Unit)
 }
 
 func (c *codec) decision(d *limit.Decision) {

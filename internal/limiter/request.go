@@ -50,7 +50,7 @@ func (g *Group) apply(tx *engine.Tx, _ *Limiter) error { return tx.DecideAll(g.P
 func (g *Group) arguments(c *codec) {
 	list(c, &g.Parts, func(p *engine.Part) {
 		c.key(&p.Key)
-		fixed(c, &p.Limit)
+		c.limit(&p.Limit)
 		c.call(&p.Request)
 	})
 }
@@ -110,6 +110,7 @@ func (r *Settle) arguments(c *codec) {
 	c.key(&r.Key)
 	c.text(&r.Token)
 	number(c, &r.Cost)
+	c.text(&r.Unit)
 }
 
 func (r *Settle) results(c *codec) { c.flag(&r.Settled) }
