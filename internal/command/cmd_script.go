@@ -86,9 +86,6 @@ func (c *Context) runScript(s *script.Script, keys, args [][]byte) (err error) {
 	}
 	host, cmd, atomic := &c.script, c.cmd, c.atomic
 	host.ctx, host.readOnly, c.atomic = c, s.ReadOnly || cmd.flags&reads != 0, true
-	if host.names == nil {
-		host.names = new(nameCache)
-	}
 	budget := script.Budget{MaxHeapBytes: c.service.config.ScriptMemory}
 	full := c.tx.Attempt(locks, func() (keep bool) {
 		err = s.Run(host, &budget, keys, args, c.wire)
@@ -115,36 +112,6 @@ func (c *Context) runScript(s *script.Script, keys, args [][]byte) (err error) {
 type scriptHost struct {
 	ctx      *Context
 	readOnly bool
-	// names is made for the first script, so that other connections do not pay for it.
-	names *nameCache
-}
-
-// A nameCache remembers which command each of a few names stands for, as it was
-// spelled. That is a third of the work of commandTable.find; see BenchmarkScripts.
-type nameCache [32]struct {
-	name [16]byte
-	cmd  *command
-}
-
-// prepare is parser.prepare, by way of the nameCache.
-func (h *scriptHost) prepare(call *call, args [][]byte) {
-	p, name := &h.ctx.parser, args[0]
-	var padded [16]byte
-	if len(name) == 0 || len(name) > len(padded) {
-		p.prepare(call, args)
-		return
-	}
-	copy(padded[:], name)
-	entry := &h.names[(int(name[0])+3*int(name[len(name)-1])+5*len(name))%len(h.names)]
-	if cmd := entry.cmd; cmd != nil && entry.name == padded && len(cmd.name) == len(name) && cmd.accepts(len(args)) {
-		call.cmd, call.args = cmd, args
-		p.keys = call.findKeys(p.keys)
-		return
-	}
-	p.prepare(call, args)
-	if call.err == nil && call.cmd.parent == nil && call.cmd.subcommands == nil {
-		entry.name, entry.cmd = padded, call.cmd
-	}
 }
 
 // Call implements script.Host.
@@ -153,7 +120,7 @@ func (h *scriptHost) Call(args [][]byte, out resp.Replier) error {
 	var call call
 	defer func(keys int) { c.out, c.parser.keys = c.wire, c.parser.keys[:keys] }(len(c.parser.keys))
 	c.out = out
-	h.prepare(&call, args)
+	c.parser.prepare(&call, args)
 
 	var err error
 	switch {
@@ -175,6 +142,9 @@ func (h *scriptHost) Call(args [][]byte, out resp.Replier) error {
 	case c.tx.Overdrawn():
 		return engine.ErrFull
 	default:
+		if len(call.keys) > 1 { // so that their cache misses overlap
+			c.tx.Prefetch(call.keys[:min(len(call.keys), lookahead)])
+		}
 		err = c.invoke(&call)
 	}
 	if err != nil {

@@ -17,20 +17,10 @@ import (
 	"rlserver/internal/resp"
 )
 
-func TestScriptsTellSimilarCommandNamesApart(t *testing.T) {
-	c := newFixture(t).connect()
-	const call = "EVAL return(redis.pcall(unpack(ARGV))) 0 "
-	for range 2 { // the second time, the names are cached
-		assert.Equal(t,
-			[]string{"+OK", ":6", ":5", ":6", "-ERR Wrong number of args calling Redis command from script", "-ERR Unknown Redis command called from script"},
-			c.do(call+"SET k 5", call+"INCR k", call+"DECR k", call+"incr k", call+"INCR", call+"INCR\x00 k"))
-	}
-}
-
 func TestScriptsMayNotUseCommandsThatNeedEveryShard(t *testing.T) {
 	c := newFixture(t).connect()
 	for _, command := range []string{"KEYS *", "SCAN 0", "DBSIZE", "FLUSHDB", "FLUSHALL", "RL.TOP"} {
-		host := scriptHost{ctx: new(Context), names: new(nameCache)}
+		host := scriptHost{ctx: new(Context)}
 		var out resp.Writer
 		host.ctx.open(c.session.service, &keyspace.Site{Shards: 3}, &out)
 		require.NoError(t, host.Call(bytes.Fields([]byte(command)), &out))

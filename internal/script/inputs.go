@@ -7,6 +7,8 @@ import (
 
 	lua "github.com/yuin/gopher-lua"
 	"github.com/yuin/gopher-lua/ast"
+
+	"rlserver/internal/number"
 )
 
 // A script is compiled as a function whose parameters are its inputs. Most scripts
@@ -71,6 +73,7 @@ func (r *rewriter) parameter(expr ast.Expr) ast.Expr {
 	if !ok {
 		return nil
 	}
+	r.readsElements = true
 	if !slices.Contains(r.inputs, in) {
 		r.inputs = append(r.inputs, in)
 		r.needsTables = len(r.inputs) > maxInputs
@@ -78,26 +81,54 @@ func (r *rewriter) parameter(expr ast.Expr) ast.Expr {
 	return at(r, &ast.IdentExpr{Value: in.name()})
 }
 
+// list returns the list that an input comes from.
+func (v *vm) list(in input) [][]byte {
+	if in.list == "KEYS" {
+		return v.keys
+	}
+	return v.args
+}
+
+// element returns the bytes of an element of KEYS or ARGV, if there is one.
+func (v *vm) element(in input) (text []byte, ok bool) {
+	if list := v.list(in); in.index <= len(list) {
+		return list[in.index-1], true
+	}
+	return nil, false
+}
+
 // input returns the value of an input in this run.
 func (v *vm) input(in input) lua.LValue {
-	words, table := v.args, &v.argvTable
-	if in.list == "KEYS" {
-		words, table = v.keys, &v.keysTable
+	if in.index == 0 {
+		return v.makeTable(in)
 	}
-	switch {
-	case in.index == 0:
-		*table = v.arena.array(v.main, len(words))
-		for i, word := range words {
-			(*table).RawSetInt(i+1, v.arena.text(word))
-		}
-		return *table
-	case in.index > len(words):
+	text, ok := v.element(in)
+	if !ok {
 		return lua.LNil
-	case in.numeric:
-		v.poll() // the word may be long
-		return v.toNumber(v.arena.text(words[in.index-1]))
 	}
-	return v.arena.text(words[in.index-1])
+	if !in.numeric {
+		return v.arena.text(text)
+	}
+	if n, ok := number.ParseInt(text); ok {
+		return v.arena.number(float64(n))
+	}
+	v.poll() // the text may be long
+	return v.toNumber(v.arena.text(text))
+}
+
+// makeTable makes KEYS or ARGV.
+func (v *vm) makeTable(in input) *lua.LTable {
+	list := v.list(in)
+	table := v.arena.array(v.main, len(list))
+	for i, text := range list {
+		table.RawSetInt(i+1, v.arena.text(text))
+	}
+	if in.list == "KEYS" {
+		v.keysTable = table
+	} else {
+		v.argvTable = table
+	}
+	return table
 }
 
 // listTable returns KEYS or ARGV for a script that looks in _G, and nil for other names.

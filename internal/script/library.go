@@ -13,8 +13,9 @@ import (
 type library struct {
 	globals         *lua.LTable
 	stringMetatable *lua.LTable
-	redisCall       lua.LValue
-	toNumber        lua.LValue
+
+	// The rewriter treats calls of these specially.
+	redisCall, redisPcall, toNumber lua.LValue
 }
 
 // The metatables of shared tables, by which they are known.
@@ -47,7 +48,10 @@ var sharedLibrary = sync.OnceValue(func() *library {
 
 	methods := maps.Clone(stringOperators)
 	methods["__index"] = str
-	return &library{globals, module(nil, methods), redis.RawGetString("call"), globals.RawGetString("tonumber")}
+	return &library{
+		globals: globals, stringMetatable: module(nil, methods),
+		redisCall: redis.RawGetString("call"), redisPcall: redis.RawGetString("pcall"), toNumber: globals.RawGetString("tonumber"),
+	}
 })
 
 func module(functions map[string]function, values map[string]lua.LValue) *lua.LTable {

@@ -13,17 +13,25 @@ var (
 	opBound     = newFunction(loopBound)
 	opLength    = newFunction(length)
 	opConcat    = newFunction(concat)
-	opModulo    = arithmetic("__mod", func(a, b float64) float64 { return a - float64(math.Floor(a/b)*b) })
 )
+
+var arithmeticOperators = map[string]*lua.LFunction{
+	"+": arithmetic("__add", func(a, b float64) float64 { return a + b }),
+	"-": arithmetic("__sub", func(a, b float64) float64 { return a - b }),
+	"*": arithmetic("__mul", func(a, b float64) float64 { return a * b }),
+	"/": arithmetic("__div", func(a, b float64) float64 { return a / b }),
+	"%": arithmetic("__mod", func(a, b float64) float64 { return a - float64(math.Floor(a/b)*b) }),
+	"^": arithmetic("__pow", math.Pow),
+}
 
 // stringOperators are the metamethods of strings. Without them gopher-lua
 // converts a string by Go's rules, in which "010" is eight.
 var stringOperators = map[string]lua.LValue{
-	"__add": arithmetic("__add", func(a, b float64) float64 { return a + b }),
-	"__sub": arithmetic("__sub", func(a, b float64) float64 { return a - b }),
-	"__mul": arithmetic("__mul", func(a, b float64) float64 { return a * b }),
-	"__div": arithmetic("__div", func(a, b float64) float64 { return a / b }),
-	"__pow": arithmetic("__pow", math.Pow),
+	"__add": arithmeticOperators["+"],
+	"__sub": arithmeticOperators["-"],
+	"__mul": arithmeticOperators["*"],
+	"__div": arithmeticOperators["/"],
+	"__pow": arithmeticOperators["^"],
 	"__unm": newFunction(func(s state) int { return s.returnNumber(-s.number(1)) }),
 }
 

@@ -28,7 +28,9 @@ const (
 //	for i = 1, '3'      converts its bounds
 //	a .. b, a % b, #a   call our own operators
 //	010                 is ten
-//	redis.call          becomes a constant, since it cannot change
+//	math.floor          becomes a constant, since it cannot change
+//	redis.call(...)     has its literal arguments bound; see call.go
+//	ARGV[1] * 2         calls our own operator; see coercion.go
 //	ARGV[1]             becomes a parameter; see inputs.go
 //	return {a, b}       makes no table; see arrayResult
 type rewriter struct {
@@ -51,13 +53,18 @@ type rewriter struct {
 	inputs []input
 	// needsTables is set once the script is known to need KEYS and ARGV as tables.
 	needsTables bool
-	inFunction  bool // not at the top level of the script
+	// readsElements is set once code has been made that relies on their not being needed.
+	readsElements bool
+
+	guesses    map[string]guess // by the name of a local
+	inFunction bool             // not at the top level of the script
 }
 
 func newRewriter(source string, needsTables bool) *rewriter {
 	return &rewriter{
 		mentionsLen: strings.Contains(source, "__len"),
 		needsTables: needsTables,
+		guesses:     make(map[string]guess),
 		placeholder: rand.Text(),
 		constants:   make(map[lua.LValue]lua.LValue),
 		names:       make(map[lua.LValue]string),
@@ -75,7 +82,7 @@ func at[T ast.PositionHolder](r *rewriter, node T) T {
 func (r *rewriter) chunk(stmts []ast.Stmt) []ast.Stmt {
 	body := r.block(stmts)
 	if r.needsTables {
-		if len(r.inputs) > 0 {
+		if r.readsElements {
 			panic("the script has to be rewritten again, with KEYS and ARGV as tables")
 		}
 		r.inputs = tableInputs
@@ -190,7 +197,7 @@ func (r *rewriter) stmt(stmt ast.Stmt) ast.Stmt {
 	case *ast.LocalAssignStmt:
 		r.declare(s)
 	case *ast.FuncCallStmt:
-		r.callForEffect(s)
+		r.functionCall(s.Expr.(*ast.FuncCallExpr), true)
 	case *ast.DoBlockStmt:
 		s.Stmts = r.block(s.Stmts)
 	case *ast.IfStmt:
@@ -243,16 +250,11 @@ func (r *rewriter) declare(s *ast.LocalAssignStmt) {
 			s.Exprs = append(s.Exprs, at(r, &ast.NilExpr{}))
 		}
 	}
+	for i, name := range s.Names[:min(len(s.Names), len(s.Exprs))] {
+		r.guesses[name] = r.guess(s.Exprs[i])
+	}
 	s.Exprs = r.exprs(s.Exprs)
 	r.locals = append(r.locals, s.Names...)
-}
-
-func (r *rewriter) callForEffect(s *ast.FuncCallStmt) {
-	call := s.Expr.(*ast.FuncCallExpr)
-	isCommand := r.libraryValue(call.Func, 2) == sharedLibrary().redisCall
-	if r.functionCall(call); isCommand {
-		call.Func = r.constant(opCallStatement)
-	}
 }
 
 func (r *rewriter) bound(e ast.Expr) ast.Expr {
@@ -296,7 +298,11 @@ func (r *rewriter) assign(targets, values []ast.Expr) ast.Stmt {
 
 	var assignments []ast.Stmt
 	for i, target := range slices.Backward(targets) {
-		if name, ok := target.(*ast.IdentExpr); ok && !slices.Contains(r.locals, name.Value) {
+		name, isName := target.(*ast.IdentExpr)
+		if isName {
+			delete(r.guesses, name.Value)
+		}
+		if isName && !slices.Contains(r.locals, name.Value) {
 			assignments = append(assignments, r.callStmt(opSetGlobal))
 		} else {
 			assignments = append(assignments, at(r, &ast.AssignStmt{Lhs: targets[i : i+1], Rhs: values[i : i+1]}))

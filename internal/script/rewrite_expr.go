@@ -52,7 +52,7 @@ func (r *rewriter) expr(expr ast.Expr) ast.Expr {
 			field.Value = r.expr(field.Value)
 		}
 	case *ast.FuncCallExpr:
-		r.functionCall(e)
+		r.functionCall(e, false)
 	case *ast.FunctionExpr:
 		r.function(e)
 	default:
@@ -61,7 +61,10 @@ func (r *rewriter) expr(expr ast.Expr) ast.Expr {
 	return expr
 }
 
-func (r *rewriter) functionCall(e *ast.FuncCallExpr) {
+func (r *rewriter) functionCall(e *ast.FuncCallExpr, isStatement bool) {
+	if r.bindCommand(e, isStatement) {
+		return
+	}
 	if e.Func != nil {
 		e.Func = r.callee(e.Func)
 	} else {
@@ -88,8 +91,10 @@ func (r *rewriter) operation(expr ast.Expr) ast.Expr {
 		}
 		return r.call(opConcat, r.exprs(append(parts, expr))...)
 	case *ast.ArithmeticOpExpr:
-		if e.Lhs, e.Rhs = r.expr(e.Lhs), r.expr(e.Rhs); e.Operator == "%" {
-			return r.call(opModulo, e.Lhs, e.Rhs)
+		direct := e.Operator == "%" || r.guess(e.Lhs) == aString || r.guess(e.Rhs) == aString
+		e.Lhs, e.Rhs = r.expr(e.Lhs), r.expr(e.Rhs)
+		if direct {
+			return r.call(arithmeticOperators[e.Operator], e.Lhs, e.Rhs)
 		}
 	case *ast.LogicalOpExpr:
 		e.Lhs, e.Rhs = r.expr(e.Lhs), r.expr(e.Rhs)

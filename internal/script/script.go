@@ -57,7 +57,7 @@ func Compile(source string) (*Script, error) {
 	}
 	r := newRewriter(body, false)
 	proto, err := compile(body, r)
-	if err != nil && len(r.inputs) > 0 { // the tables are needed, or leave more registers free
+	if err != nil && r.readsElements { // the tables are needed, or leave more registers free
 		r = newRewriter(body, true)
 		proto, err = compile(body, r)
 	}

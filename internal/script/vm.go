@@ -19,7 +19,7 @@ import (
 // A Host is what a script runs in.
 type Host interface {
 	// Call runs a command and writes its reply, which may be an error. If
-	// Call itself fails, the script is cut short.
+	// Call itself fails, the script is cut short. It must neither change nor keep args.
 	Call(args [][]byte, out resp.Replier) error
 	// Log records a message from redis.log.
 	Log(level slog.Level, message string)
@@ -138,10 +138,11 @@ func (v *vm) stopReusing(table *lua.LTable) {
 }
 
 func (v *vm) reset() {
-	const keptBytes, keptThreads = 64 << 10, 2
+	const keptBytes, keptWords, keptThreads = 64 << 10, 32, 2
 	v.runState = runState{}
 	v.arena.reset()
-	if cap(v.buffer) > keptBytes {
+	clear(v.words[:cap(v.words)]) // some point into the client's request
+	if cap(v.buffer) > keptBytes || cap(v.words) > keptWords {
 		v.buffer, v.words = nil, nil
 	}
 	if len(v.threads) > keptThreads {

@@ -295,3 +295,17 @@ return {type(redis.call('GET','a')),false}
 redis.setresp(4)
 redis.setresp()
 return redis.error_reply('LIMITED x')
+
+-- Arguments that are bound to a call, and arithmetic on what may be strings
+redis.call('SET',KEYS[1],''); redis.call('SET','',ARGV[3]); return {redis.call('GET',KEYS[1]),redis.call('GET','')}
+return redis.pcall('GET',KEYS[3])
+return redis.pcall('GET',nil,'a')
+local function f() return 'a','b' end; redis.call('RPUSH',KEYS[1],f(),'c',ARGV[1],f()); redis.call('RPUSH',KEYS[1],f(),ARGV[2]); return redis.call('LRANGE',KEYS[1],0,-1)
+local function f() end; return {redis.pcall('PING',f()),redis.pcall('PING',f(),'a'),redis.pcall(f())}
+redis.call('SET',KEYS[1],1); KEYS[1]='other'; return redis.call('EXISTS',KEYS[1])
+local call=redis.call; call('SET',KEYS[1],tonumber(ARGV[2])); redis.pcall('INCR',KEYS[1]); return redis.call('ECHO',redis.call('GET',KEYS[1]))
+local a,b=ARGV[1],ARGV[2]; return {a+b,a-b,a*b,tostring(a/b),a%b,a^2,2^a,-a+1}
+local a=ARGV[1]; do local a=setmetatable({},{__add=function() return 'mine' end}); return {a+ARGV[1],ARGV[1]+a} end
+local r=redis.call('MGET','a'); return r[1]+1
+return ARGV[3]*2
+return ARGV[9]*2
