@@ -103,7 +103,7 @@ func (b *bench) middleware(ctx context.Context) error {
 	return nil
 }
 
-// bareHandler is the limiter with no limiter.
+// bareHandler is the driver's name for a handler with no limiter in front of it.
 const bareHandler = "handler"
 
 // compareClients runs the limiters in turn in each round, and returns their medians.
