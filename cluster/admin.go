@@ -58,7 +58,7 @@ func (a *Admin) Remove(ctx context.Context, addr string) error {
 		return err
 	}
 	if !slices.ContainsFunc(view.Nodes, func(n NodeView) bool { return n.Addr == addr && n.Removed }) { // by an earlier try
-		if _, err := ask(ctx, a, rosterCall, RosterChange{Remove: addr}); err != nil {
+		if _, err := ask(ctx, a, membershipCall, MembershipChange{Remove: addr}); err != nil {
 			return err
 		}
 	}

@@ -1,14 +1,14 @@
 // Package cluster keeps the same keys on three machines, with hashicorp/raft.
 //
 // What is replicated is effects, not commands. A leader runs commands on its own
-// engine, as a single server does, and proposes the engine's passes as log
-// entries; replies wait for the entry. Followers apply the passes. So nothing has
+// engine, as a single server does, and proposes the engine's change sets as log
+// entries; replies wait for the entry. Followers apply the change sets. So nothing has
 // to be deterministic: not scripts, clocks, hash seeds, rules or the memory cap.
 // The price is that a leader's engine runs ahead of the log, and has to be rebuilt
 // from it if the leader is deposed with changes that were never committed.
 //
 // The keys are split into shards, each with a Raft group of its own. One more
-// group has every node and no keys: its configuration is the roster. Nodes also
+// group has every node and no keys: its configuration is the membership. Nodes also
 // poll each other, but only to find leaders and to plan moves. Safety never
 // rests on what they hear.
 package cluster
@@ -89,10 +89,10 @@ type Node struct {
 	latestReport atomic.Pointer[reportVersion]
 	news         atomic.Bool // some node's report has changed since the last tick
 
-	roster *group
-	shards atomic.Pointer[[]*Shard] // nil until the node is in a cluster
-	peers  peerSet
-	self   atomic.Pointer[identity]
+	membership *group
+	shards     atomic.Pointer[[]*Shard] // nil until the node is in a cluster
+	peers      peerSet
+	self       atomic.Pointer[identity]
 	// founders is who this node would found a cluster with; see Node.found.
 	founders atomic.Pointer[[]string]
 	// polledBy is the address of a cluster's node that polled this one while it was in none.
@@ -118,7 +118,7 @@ func Open(config Config) (*Node, error) {
 	config.Engine.Memory = cmp.Or(config.Engine.Memory, engine.NewMemory(0))
 	n := &Node{config: config, failed: make(chan error, 1)}
 	n.ctx, n.cancel = context.WithCancel(context.Background())
-	n.roster = &group{node: n, number: rosterGroup}
+	n.membership = &group{node: n, number: membershipGroup}
 	var err error
 	if n.wire.Network, err = peer.NewNetwork(config.Secret, config.Dial); err != nil {
 		return nil, err
@@ -217,7 +217,7 @@ func (n *Node) Shards() []*Shard {
 }
 
 func (n *Node) groups() []*group {
-	groups := []*group{n.roster}
+	groups := []*group{n.membership}
 	for _, shard := range n.Shards() {
 		groups = append(groups, &shard.group)
 	}

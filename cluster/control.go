@@ -13,15 +13,15 @@ var (
 	reportCall = declareCall("report", func(n *Node, _ context.Context, _ struct{}) (*Report, error) { return n.report(), nil })
 	viewCall   = declareCall("view", func(n *Node, _ context.Context, _ struct{}) (View, error) { return n.View(), nil })
 
-	// Any node takes rosterCall, and passes it on to the roster's leader as rosterLeaderCall.
-	rosterCall = declareCall("roster", func(n *Node, ctx context.Context, change RosterChange) (struct{}, error) {
-		return struct{}{}, n.askRoster(ctx, change)
+	// Any node takes membershipCall, and passes it on to the membership's leader as membershipLeaderCall.
+	membershipCall = declareCall("membership", func(n *Node, ctx context.Context, change MembershipChange) (struct{}, error) {
+		return struct{}{}, n.askMembership(ctx, change)
 	})
-	rosterLeaderCall = declareCall("roster-leader", func(n *Node, _ context.Context, change RosterChange) (struct{}, error) {
-		if r := n.roster.replica.Load(); r != nil && r.leads() {
-			return struct{}{}, r.changeRoster(change)
+	membershipLeaderCall = declareCall("membership-leader", func(n *Node, _ context.Context, change MembershipChange) (struct{}, error) {
+		if r := n.membership.replica.Load(); r != nil && r.leads() {
+			return struct{}{}, r.changeMembership(change)
 		}
-		return struct{}{}, errNoRosterLeader
+		return struct{}{}, errNoMembershipLeader
 	})
 )
 
@@ -35,15 +35,15 @@ type Report struct {
 	Pace               Pace
 	// Founders is who it would found a cluster with, while it is in none.
 	Founders []string
-	// Roster is the nodes as far as it knows, and Groups is those that it has a copy of.
-	Roster []Member
-	Groups map[int]*GroupReport
+	// Membership is the nodes as far as it knows, and Groups is those that it has a copy of.
+	Membership []Member
+	Groups     map[int]*GroupReport
 }
 
 // A GroupReport is one member's state in its group.
 type GroupReport struct {
 	Self Member
-	// Applied is how far Raft has come. Loaded is the last pass that the engine
+	// Applied is how far Raft has come. Loaded is the last change set that the engine
 	// has, which is far behind that while a node catches up.
 	Applied, Loaded uint64
 	// Only a leader gives Members. They were committed as of At.
@@ -65,39 +65,39 @@ func (n *Node) report() *Report {
 	}
 	for _, g := range n.groups() {
 		if r := g.replica.Load(); r != nil {
-			if report.Groups[g.number] = r.report(); g == n.roster {
-				report.Roster = r.members()
+			if report.Groups[g.number] = r.report(); g == n.membership {
+				report.Membership = r.members()
 			}
 		}
 	}
 	return report
 }
 
-// A RosterChange adds a node, or removes the one at an address.
-type RosterChange struct {
+// A MembershipChange adds a node, or removes the one at an address.
+type MembershipChange struct {
 	Add    Member
 	Remove string
 }
 
-var errNoRosterLeader = errors.New("most of the nodes have to be up, and have a leader, to add or remove one")
+var errNoMembershipLeader = errors.New("most of the nodes have to be up, and have a leader, to add or remove one")
 
-func (n *Node) askRoster(ctx context.Context, change RosterChange) error {
-	if r := n.roster.replica.Load(); r != nil && r.leads() {
-		return r.changeRoster(change)
+func (n *Node) askMembership(ctx context.Context, change MembershipChange) error {
+	if r := n.membership.replica.Load(); r != nil && r.leads() {
+		return r.changeMembership(change)
 	}
-	leader, known := n.roster.Leader()
+	leader, known := n.membership.Leader()
 	if !known {
-		return errNoRosterLeader
+		return errNoMembershipLeader
 	}
-	_, err := rosterLeaderCall.do(ctx, n.wire, leader.Addr, callTimeout, change)
+	_, err := membershipLeaderCall.do(ctx, n.wire, leader.Addr, callTimeout, change)
 	return err
 }
 
-func (r *replica) changeRoster(change RosterChange) error {
+func (r *replica) changeMembership(change MembershipChange) error {
 	r.changing.Lock()
 	defer r.changing.Unlock()
 	if err := r.publish(); err != nil || r.published.Load() == nil {
-		return errNoRosterLeader
+		return errNoMembershipLeader
 	}
 	members, joining := r.members(), change.Add.Node != ""
 	if joining && hasNode(members, change.Add.Node) {

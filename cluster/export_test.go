@@ -6,8 +6,8 @@ import (
 	"github.com/hashicorp/raft"
 )
 
-// TryToYield tries to give a shard's lead to the node at addr, however lately that has failed.
-func (s *Shard) TryToYield(addr string) {
+// TryToTransfer tries to transfer a shard's leadership to the node at addr, however lately that has failed.
+func (s *Shard) TryToTransfer(addr string) {
 	r := s.replica.Load()
 	members := r.members()
 	r.transfer(members[slices.IndexFunc(members, func(m Member) bool { return m.Addr == addr })])
@@ -41,7 +41,7 @@ func (s *Shard) HasVote() bool {
 	return r != nil && slices.ContainsFunc(votersOf(r.members()), r.self.is)
 }
 
-// InRoster reports whether the node has its own copy of the membership, with itself in it.
-func (n *Node) InRoster() bool { return hasNode(n.report().Roster, n.self.Load().ID) }
+// InMembership reports whether the node has its own copy of the membership, with itself in it.
+func (n *Node) InMembership() bool { return hasNode(n.report().Membership, n.self.Load().ID) }
 
 func (n *Node) ClusterID() string { return n.self.Load().Cluster }

@@ -96,7 +96,7 @@ func TestACutOffLeaderConfirmsNothingAndForgetsWhatItDid(t *testing.T) {
 	assert.Equal(t, `["1" "1"]`, f.do(c, "MGET n other"))
 }
 
-func TestALeaderGoesOnAfterHandoversToASilentNode(t *testing.T) {
+func TestALeaderGoesOnAfterTransfersToASilentNode(t *testing.T) {
 	f := newFixture(t, 1)
 	f.settle()
 	leader, silent := f.leader(), f.follower()
@@ -104,7 +104,7 @@ func TestALeaderGoesOnAfterHandoversToASilentNode(t *testing.T) {
 	f.isolate(silent)
 	for range 3 {
 		f.eventually(func() bool { return c.Do("SET k 1") == "+OK" }, "it takes entries again")
-		leader.Shards()[0].TryToYield(silent.addr)
+		leader.Shards()[0].TryToTransfer(silent.addr)
 	}
 	f.eventually(func() bool { return c.Do("SET k 1") == "+OK" }, "it takes entries again")
 }
@@ -174,7 +174,7 @@ func TestEmptiedNodesThatListOnlyEachOtherFoundNoSecondCluster(t *testing.T) {
 	later.start()
 	admin, ctx := f.admin()
 	require.NoError(t, admin.AwaitNode(ctx, later.addr))
-	f.eventually(func() bool { return len(later.View().Nodes) == len(f.nodes) && later.InRoster() }, "it does not join")
+	f.eventually(func() bool { return len(later.View().Nodes) == len(f.nodes) && later.InMembership() }, "it does not join")
 	for _, n := range founders {
 		n.wipe()
 	}

@@ -199,7 +199,7 @@ func (f *fixture) makeLeader(n *node) {
 	f.eventually(func() bool {
 		leader := f.leader()
 		if leader != n {
-			leader.Shards()[0].TryToYield(n.addr)
+			leader.Shards()[0].TryToTransfer(n.addr)
 		}
 		return leader == n
 	}, "leadership is not transferred")

@@ -61,7 +61,7 @@ func (n *Node) enter(self identity) error {
 // belong takes the next step towards being a member, if there is one.
 func (n *Node) belong() error {
 	self := *n.self.Load()
-	switch leader := n.roster.leaderReport(); {
+	switch leader := n.membership.leaderReport(); {
 	case self.Cluster == "":
 		return n.found(self)
 	case self.Joined || leader == nil:
@@ -70,7 +70,7 @@ func (n *Node) belong() error {
 		n.become(self)
 		n.config.Logger.Info("in the cluster", "node", self.ID, "nodes", len(leader.Members), "shards", self.Shards)
 	case !n.leaving.Load():
-		if err := n.askRoster(n.ctx, RosterChange{Add: Member{Node: self.ID, Addr: self.Addr}}); err != nil {
+		if err := n.askMembership(n.ctx, MembershipChange{Add: Member{Node: self.ID, Addr: self.Addr}}); err != nil {
 			n.config.Logger.Debug("cannot join yet", "error", err)
 		}
 	}
@@ -144,7 +144,7 @@ func (n *Node) found(self identity) error {
 // others as they are to a node that joins.
 func (n *Node) bootstrap(self identity, founders []Member) error {
 	// Nothing counts until the identity is written, so a crash here starts afresh.
-	if err := n.roster.bootstrap(founders); err != nil {
+	if err := n.membership.bootstrap(founders); err != nil {
 		return err
 	}
 	for i := range self.Shards {

@@ -11,13 +11,13 @@ import (
 	"github.com/hashicorp/raft"
 )
 
-const rosterGroup = 255
+const membershipGroup = 255
 
 // A group is one node's handle on a Raft group, whether or not the node holds a copy.
 type group struct {
 	node   *Node
 	number int
-	shard  *Shard // nil for the roster
+	shard  *Shard // nil for the membership
 
 	mu      sync.Mutex // held to start or stop the replica
 	replica atomic.Pointer[replica]
@@ -30,15 +30,20 @@ type memberRecord struct {
 }
 
 func (g *group) String() string {
-	if g.number == rosterGroup {
-		return "roster"
+	if g.number == membershipGroup {
+		return "membership"
 	}
 	return fmt.Sprint("shard", g.number)
 }
 
 func (g *group) store() groupStore { return groupStore{g.node.store.Log(byte(g.number))} }
 
-func (g *group) snapshotDir() string { return g.node.dir.Path(g.String()) }
+func (g *group) snapshotDir() string {
+	if g.number == membershipGroup {
+		return g.node.dir.Path("roster") // its name since format 1
+	}
+	return g.node.dir.Path(g.String())
+}
 
 func (g *group) loadMemberRecord() (p memberRecord, found bool, err error) {
 	found, err = g.node.store.get(g.store().MemberKey(), &p)

@@ -20,7 +20,7 @@ type identity struct {
 	// Cluster is empty until the node has founded or found one.
 	Cluster string
 	Shards  int
-	// Joined is set once it has been in the roster. It does not ask again.
+	// Joined is set once it has been in the membership. It does not ask again.
 	Joined bool
 }
 

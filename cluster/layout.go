@@ -7,9 +7,9 @@ import (
 
 // A layout is what a node has heard of who holds what. Planning is a pure function of it.
 type layout struct {
-	roster []Member           // nil if the membership group has no leader
-	shards []*GroupReport     // from their leaders; nil where there is none
-	nodes  map[string]*Report // those that are up, by ID
+	membership []Member           // nil if the membership group has no leader
+	shards     []*GroupReport     // from their leaders; nil where there is none
+	nodes      map[string]*Report // those that are up, by ID
 }
 
 type action int
@@ -44,7 +44,7 @@ func (l layout) plan(shard int, self Member) step {
 	switch {
 	case len(members) > Copies:
 		return step{remove, worst}
-	case spare != nil && (len(members) < Copies || !hasNode(l.roster, worst.Node)), l.nextToEvenOut() == shard:
+	case spare != nil && (len(members) < Copies || !hasNode(l.membership, worst.Node)), l.nextToEvenOut() == shard:
 		return step{add, *spare}
 	}
 	target := l.transferTarget(shard, members, self)
@@ -59,7 +59,7 @@ func (l layout) plan(shard int, self Member) step {
 
 func (l layout) planForNonvoter(shard int, members []Member, nonvoter Member) step {
 	switch {
-	case !hasNode(l.roster, nonvoter.Node) || !l.up(nonvoter):
+	case !hasNode(l.membership, nonvoter.Node) || !l.up(nonvoter):
 		return step{remove, nonvoter}
 	case !l.caughtUp(shard, nonvoter):
 		return step{}
@@ -75,11 +75,11 @@ func (l layout) planForNonvoter(shard int, members []Member, nonvoter Member) st
 	return step{}
 }
 
-// planRoster returns the next step for the membership group. A node that joined while
+// planMembership returns the next step for the membership group. A node that joined while
 // another was down has no vote, until that one is back or has been removed.
-func (l layout) planRoster() step {
-	for _, m := range l.roster {
-		if !m.Voter && l.up(m) && l.mayAddVoter(l.roster) {
+func (l layout) planMembership() step {
+	for _, m := range l.membership {
+		if !m.Voter && l.up(m) && l.mayAddVoter(l.membership) {
 			return step{promote, m}
 		}
 	}
@@ -119,7 +119,7 @@ func (l layout) countUp(members []Member) (n int) {
 func (l layout) byFitness(a, b Member) int {
 	unfit := func(m Member) int {
 		switch {
-		case !hasNode(l.roster, m.Node):
+		case !hasNode(l.membership, m.Node):
 			return 2
 		case !l.up(m):
 			return 1
@@ -131,9 +131,9 @@ func (l layout) byFitness(a, b Member) int {
 
 // spare returns the node with the fewest copies that could join some members, or nil.
 func (l layout) spare(members []Member) (best *Member) {
-	for i, node := range l.roster {
+	for i, node := range l.membership {
 		if l.available(node) && !hasNode(members, node.Node) && (best == nil || l.holds(node) < l.holds(*best)) {
-			best = &l.roster[i]
+			best = &l.membership[i]
 		}
 	}
 	return best
@@ -175,7 +175,7 @@ func (l layout) caughtUp(group int, m Member) bool {
 	if theirs == nil || !theirs.Self.is(m) || theirs.Applied < max(1, m.Since.Index) {
 		return false
 	}
-	return group == rosterGroup || l.shards[group] == nil || theirs.Loaded >= l.shards[group].Due
+	return group == membershipGroup || l.shards[group] == nil || theirs.Loaded >= l.shards[group].Due
 }
 
 // behind reports whether a node that is up holds a copy that is not known to have caught up.
@@ -192,14 +192,14 @@ func (l layout) behind(node string) bool {
 func (l layout) settled() bool {
 	return !slices.ContainsFunc(l.shards, func(report *GroupReport) bool {
 		return report == nil || len(report.Members) != Copies || slices.ContainsFunc(report.Members, func(m Member) bool {
-			return !m.Voter || !hasNode(l.roster, m.Node) || !l.available(m)
+			return !m.Voter || !hasNode(l.membership, m.Node) || !l.available(m)
 		})
 	})
 }
 
 // atRest reports whether no shard has a step to take. It is far cheaper than planning for each.
 func (l layout) atRest() bool {
-	if l.roster == nil || !l.settled() || l.nextToEvenOut() >= 0 {
+	if l.membership == nil || !l.settled() || l.nextToEvenOut() >= 0 {
 		return false
 	}
 	leads := make(map[string]int)

@@ -22,8 +22,8 @@ func named(names string) (members []Member) {
 
 // layoutOf has the first member of each shard lead it. The nodes in up have caught
 // up with every shard, except those in behind.
-func layoutOf(roster []Member, up, behind []string, shards ...[]Member) layout {
-	l := layout{roster: roster, nodes: make(map[string]*Report)}
+func layoutOf(membership []Member, up, behind []string, shards ...[]Member) layout {
+	l := layout{membership: membership, nodes: make(map[string]*Report)}
 	for _, node := range up {
 		l.nodes[node] = &Report{Groups: make(map[int]*GroupReport)}
 	}
@@ -40,38 +40,38 @@ func layoutOf(roster []Member, up, behind []string, shards ...[]Member) layout {
 
 func TestPlanning(t *testing.T) {
 	for name, c := range map[string]struct {
-		roster, up, behind, stalled, prompt string
-		shards                              string // the plan is for the first
-		action                              action
-		on                                  string
+		membership, up, behind, stalled, prompt string
+		shards                                  string // the plan is for the first
+		action                                  action
+		on                                      string
 	}{
-		"all is well":                          {roster: "a b c", up: "a b c", shards: "a b c"},
-		"nothing moves off a node that's down": {roster: "a b c d", up: "a b d", shards: "a b c"},
-		"a removed node is replaced":           {roster: "a b d", up: "a b d", shards: "a b c", action: add, on: "d"},
-		"but not by one that is down":          {roster: "a b d", up: "a b", shards: "a b c"},
-		"a new copy catches up first":          {roster: "a b d", up: "a b d", behind: "d", shards: "a b c (d)"},
-		"a dead voter goes before the vote":    {roster: "a b d", up: "a b d", shards: "a b c (d)", action: remove, on: "c"},
-		"and then the new copy gets it":        {roster: "a b d", up: "a b d", shards: "a b (d)", action: promote, on: "d"},
-		"a live voter goes after the vote":     {roster: "a b d", up: "a b c d", shards: "a b c (d)", action: promote, on: "d"},
-		"as it does here":                      {roster: "a b d", up: "a b c d", shards: "a b c d", action: remove, on: "c"},
-		"two silent voters both stay":          {roster: "a b d", up: "a d", shards: "a b c (d)"},
-		"two voters never become one":          {roster: "a b d", up: "a d", shards: "a b (d)"},
-		"a new copy that dies is dropped":      {roster: "a b d", up: "a b", shards: "a b (d)", action: remove, on: "d"},
-		"two copies get a third":               {roster: "a b e", up: "a b e", shards: "a b", action: add, on: "e"},
-		"a new node gets its share":            {roster: "a b c d", up: "a b c d", shards: "a b c,b c a", action: add, on: "d"},
-		"leaders spread":                       {roster: "a b c", up: "a b c", shards: "a b c,a b c,b a c", action: transfer, on: "c"},
-		"but not to a stalled node":            {roster: "a b c", up: "a b c", stalled: "c", shards: "a b c,a b c,b a c"},
-		"a stalled leader hands over":          {roster: "a b c", up: "a b c", stalled: "a b", prompt: "c", shards: "a b c", action: transfer, on: "c"},
-		"to whichever peer is prompt":          {roster: "a b c", up: "a b c", stalled: "a", prompt: "c", shards: "a b c", action: transfer, on: "c"},
-		"not on a machine that is busy":        {roster: "a b c", up: "a b c", stalled: "a b", shards: "a b c"},
-		"nor to a node that is behind":         {roster: "a b c", up: "a b c", behind: "c", stalled: "a", prompt: "c", shards: "a b c"},
+		"all is well":                          {membership: "a b c", up: "a b c", shards: "a b c"},
+		"nothing moves off a node that's down": {membership: "a b c d", up: "a b d", shards: "a b c"},
+		"a removed node is replaced":           {membership: "a b d", up: "a b d", shards: "a b c", action: add, on: "d"},
+		"but not by one that is down":          {membership: "a b d", up: "a b", shards: "a b c"},
+		"a new copy catches up first":          {membership: "a b d", up: "a b d", behind: "d", shards: "a b c (d)"},
+		"a dead voter goes before the vote":    {membership: "a b d", up: "a b d", shards: "a b c (d)", action: remove, on: "c"},
+		"and then the new copy gets it":        {membership: "a b d", up: "a b d", shards: "a b (d)", action: promote, on: "d"},
+		"a live voter goes after the vote":     {membership: "a b d", up: "a b c d", shards: "a b c (d)", action: promote, on: "d"},
+		"as it does here":                      {membership: "a b d", up: "a b c d", shards: "a b c d", action: remove, on: "c"},
+		"two silent voters both stay":          {membership: "a b d", up: "a d", shards: "a b c (d)"},
+		"two voters never become one":          {membership: "a b d", up: "a d", shards: "a b (d)"},
+		"a new copy that dies is dropped":      {membership: "a b d", up: "a b", shards: "a b (d)", action: remove, on: "d"},
+		"two copies get a third":               {membership: "a b e", up: "a b e", shards: "a b", action: add, on: "e"},
+		"a new node gets its share":            {membership: "a b c d", up: "a b c d", shards: "a b c,b c a", action: add, on: "d"},
+		"leaders spread":                       {membership: "a b c", up: "a b c", shards: "a b c,a b c,b a c", action: transfer, on: "c"},
+		"but not to a stalled node":            {membership: "a b c", up: "a b c", stalled: "c", shards: "a b c,a b c,b a c"},
+		"a stalled leader hands over":          {membership: "a b c", up: "a b c", stalled: "a b", prompt: "c", shards: "a b c", action: transfer, on: "c"},
+		"to whichever peer is prompt":          {membership: "a b c", up: "a b c", stalled: "a", prompt: "c", shards: "a b c", action: transfer, on: "c"},
+		"not on a machine that is busy":        {membership: "a b c", up: "a b c", stalled: "a b", shards: "a b c"},
+		"nor to a node that is behind":         {membership: "a b c", up: "a b c", behind: "c", stalled: "a", prompt: "c", shards: "a b c"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			var shards [][]Member
 			for members := range strings.SplitSeq(c.shards, ",") {
 				shards = append(shards, named(members))
 			}
-			l := layoutOf(named(c.roster), strings.Fields(c.up), strings.Fields(c.behind), shards...)
+			l := layoutOf(named(c.membership), strings.Fields(c.up), strings.Fields(c.behind), shards...)
 			for pace, nodes := range map[Pace]string{Stalled: c.stalled, Prompt: c.prompt} {
 				for node := range strings.FieldsSeq(nodes) {
 					l.nodes[node].Pace = pace
@@ -88,14 +88,14 @@ func TestPlanning(t *testing.T) {
 // A world is a model of one shard and the membership group. Node "a" leads both. One
 // other node loses its disk, and so may each node that is started to replace it.
 type world struct {
-	roster, shard []Member
-	sound         []string // the nodes that have their disks
-	behind        []string // of those, the ones whose copy has not caught up
-	unnoticed     string   // a lost node that its peers still take to be up
-	victim        string   // the node that may be lost next, or "" until one is started
-	lost          string   // the last one that was
-	sameAddress   bool     // the victim was started at its address
-	losses        int
+	membership, shard []Member
+	sound             []string // the nodes that have their disks
+	behind            []string // of those, the ones whose copy has not caught up
+	unnoticed         string   // a lost node that its peers still take to be up
+	victim            string   // the node that may be lost next, or "" until one is started
+	lost              string   // the last one that was
+	sameAddress       bool     // the victim was started at its address
+	losses            int
 }
 
 func (w world) layout() layout {
@@ -103,7 +103,7 @@ func (w world) layout() layout {
 	if w.unnoticed != "" {
 		up = append(up, w.unnoticed)
 	}
-	return layoutOf(w.roster, up, w.behind, w.shard)
+	return layoutOf(w.membership, up, w.behind, w.shard)
 }
 
 func without(members []Member, node string) []Member {
@@ -136,20 +136,20 @@ func (w world) repairs() map[string]world {
 		})
 	}
 
-	// These follow changeRoster.
-	joining := w.victim != "" && !hasNode(w.roster, w.victim)
-	displaces := joining && w.sameAddress && hasNode(w.roster, w.lost)
-	event("displace the old node", displaces, func(w *world) { w.roster = without(w.roster, w.lost) })
+	// These follow changeMembership.
+	joining := w.victim != "" && !hasNode(w.membership, w.victim)
+	displaces := joining && w.sameAddress && hasNode(w.membership, w.lost)
+	event("displace the old node", displaces, func(w *world) { w.membership = without(w.membership, w.lost) })
 	event("admit the new node", joining && !displaces, func(w *world) {
-		w.roster = append(slices.Clip(w.roster), Member{Node: w.victim, Voter: l.mayAddVoter(w.roster)})
+		w.membership = append(slices.Clip(w.membership), Member{Node: w.victim, Voter: l.mayAddVoter(w.membership)})
 	})
-	for _, m := range w.roster {
-		removable := !slices.Contains(w.sound, m.Node) && len(w.roster) > Copies && l.mayRemove(w.roster, m)
-		event("cluster remove "+m.Node, removable, func(w *world) { w.roster = without(w.roster, m.Node) })
+	for _, m := range w.membership {
+		removable := !slices.Contains(w.sound, m.Node) && len(w.membership) > Copies && l.mayRemove(w.membership, m)
+		event("cluster remove "+m.Node, removable, func(w *world) { w.membership = without(w.membership, m.Node) })
 	}
 
-	inRoster, inShard := l.planRoster(), l.plan(0, w.shard[0])
-	event(fmt.Sprint("roster step ", inRoster), inRoster.action != wait, func(w *world) { w.roster = afterStep(w.roster, inRoster) })
+	inMembership, inShard := l.planMembership(), l.plan(0, w.shard[0])
+	event(fmt.Sprint("membership step ", inMembership), inMembership.action != wait, func(w *world) { w.membership = afterStep(w.membership, inMembership) })
 	event(fmt.Sprint("shard step ", inShard), inShard.action != wait, func(w *world) {
 		w.shard = afterStep(w.shard, inShard)
 		if inShard.action == add {
@@ -181,14 +181,14 @@ func TestNoOrderOfLosingAndReplacingADiskLosesAQuorum(t *testing.T) {
 		}
 		seen[key] = false
 		require.Less(t, len(path), mostEvents)
-		for _, group := range [][]Member{w.roster, w.shard} {
+		for _, group := range [][]Member{w.membership, w.shard} {
 			require.GreaterOrEqual(t, w.soundVoters(group), quorum(len(votersOf(group))), "%v after %q", group, path)
 		}
 		next := w.repairs()
 		if len(next) == 0 {
 			require.Len(t, w.shard, Copies, "after %q", path)
 			require.Equal(t, Copies, w.soundVoters(w.shard), "after %q", path)
-			require.Equal(t, len(w.roster), w.soundVoters(w.roster), "after %q", path)
+			require.Equal(t, len(w.membership), w.soundVoters(w.membership), "after %q", path)
 		}
 		if w.victim != "" && w.losses < mostLosses {
 			next["lose the disk of "+w.victim] = w.afterLoss()
@@ -199,7 +199,7 @@ func TestNoOrderOfLosingAndReplacingADiskLosesAQuorum(t *testing.T) {
 		seen[key] = true
 	}
 	for _, nodes := range []string{"a b c", "a b c d", "a b c d e"} {
-		explore(world{roster: named(nodes), shard: named("a b c"), sound: strings.Fields(nodes), victim: "c"}, nil)
+		explore(world{membership: named(nodes), shard: named("a b c"), sound: strings.Fields(nodes), victim: "c"}, nil)
 	}
 	assert.Greater(t, len(seen), 1000)
 }

@@ -27,10 +27,10 @@ type machine struct {
 	// reading is held for reading by whoever reads the log, and for writing to truncate it.
 	reading sync.RWMutex
 
-	mu      sync.Mutex
-	reign   *reign // nil on a follower
-	stale   bool   // the engine has to be rebuilt
-	pending assembler
+	mu         sync.Mutex
+	leaderTerm *leaderTerm // nil on a follower
+	stale      bool        // the engine has to be rebuilt
+	pending    assembler
 	// The latest log rewrite to start, and the latest to have ended: the index of its
 	// first entry, and the size of the log from there on.
 	started, ended struct {
@@ -55,9 +55,9 @@ func (m *machine) Apply(log *raft.Log) any {
 	if m.track(e) {
 		nudge(m.rewritten)
 	}
-	if m.reign != nil && m.reign.term == log.Term {
+	if m.leaderTerm != nil && m.leaderTerm.term == log.Term {
 		// The leader's engine is where these changes came from.
-		m.reign.proposed = e.flags.has(continuesInNext)
+		m.leaderTerm.proposed = e.flags.has(continuesInNext)
 		return nil
 	}
 	m.stepDown()
@@ -106,10 +106,10 @@ func (m *machine) check(err error) {
 
 // stepDown makes the engine a follower's, if it is not. It is called with m.mu held.
 func (m *machine) stepDown() {
-	if m.reign != nil {
-		m.reign.close()
-		m.stale = m.engine.Follow() || m.reign.proposed
-		m.reign = nil
+	if m.leaderTerm != nil {
+		m.leaderTerm.close()
+		m.stale = m.engine.Follow() || m.leaderTerm.proposed
+		m.leaderTerm = nil
 	}
 }
 

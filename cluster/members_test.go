@@ -123,7 +123,7 @@ func TestLogsAreCutAndALateNodeGetsASnapshot(t *testing.T) {
 	assert.ErrorContains(t, err, "is missing")
 }
 
-func TestStrangersAreKeptOut(t *testing.T) {
+func TestUnauthenticatedPeersAreKeptOut(t *testing.T) {
 	f := newFixture(t, 1)
 	f.settle()
 	wrong, err := cluster.NewAdmin(f.addrs(), "a guess")
@@ -135,10 +135,10 @@ func TestStrangersAreKeptOut(t *testing.T) {
 	plain.Send("FLUSHALL\r\n")
 	plain.RequireClosed()
 
-	stranger := f.newNode()
-	stranger.secret = "a guess"
-	stranger.start()
-	assert.Regexp(t, "^-CLUSTERDOWN ", stranger.dial().Do("GET k"))
+	unauthenticated := f.newNode()
+	unauthenticated.secret = "a guess"
+	unauthenticated.start()
+	assert.Regexp(t, "^-CLUSTERDOWN ", unauthenticated.dial().Do("GET k"))
 	assert.Len(t, f.nodes[0].View().Nodes, cluster.Copies)
 }
 

@@ -101,13 +101,13 @@ func (n *Node) addresses() []string {
 			add(report.Members)
 		}
 	}
-	if n.roster.leaderReport() == nil { // with no membership to go by, poll the seeds and every node that a peer names
+	if n.membership.leaderReport() == nil { // with no membership to go by, poll the seeds and every node that a peer names
 		for _, addr := range n.seeds() {
 			addrs[addr] = true
 		}
 		for _, report := range n.peers.reports(self.Cluster) {
 			addrs[report.Addr] = true
-			add(report.Roster)
+			add(report.Membership)
 		}
 	}
 	delete(addrs, self.Addr)

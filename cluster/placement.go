@@ -10,8 +10,8 @@ import (
 // copy that it replaces is removed after that if it is up, and just before if it is
 // down: see layout.mayAddVoter.
 
-// govern takes a leader's next step, if there is one.
-func (r *replica) govern() error {
+// reconcile takes a leader's next step, if there is one.
+func (r *replica) reconcile() error {
 	r.changing.Lock()
 	defer r.changing.Unlock()
 	if err := r.publish(); err != nil {
@@ -50,11 +50,11 @@ func (r *replica) nextStep() step {
 	case r.shard == nil:
 		if len(votersOf(published.Members)) < len(published.Members) {
 			l := r.node.layout()
-			l.roster = published.Members
-			return l.planRoster()
+			l.membership = published.Members
+			return l.planMembership()
 		}
 	case !r.node.rest.check(r.node):
-		if l := r.node.layout(); l.roster != nil {
+		if l := r.node.layout(); l.membership != nil {
 			return l.plan(r.number, r.self)
 		}
 	}
@@ -120,7 +120,7 @@ func (r *replica) successor() *Member {
 // mayTransfer is false just after a transfer has failed. Its target may have gone
 // silent, and Raft takes no entries during an attempt.
 func (r *replica) mayTransfer() bool {
-	failed := r.yieldFailed.Load()
+	failed := r.transferFailed.Load()
 	return failed == nil || time.Since(*failed) >= 2*silentAfter
 }
 
@@ -132,7 +132,7 @@ func (r *replica) requestTransfer(target *Member) {
 		r.transfer(*target)
 	default:
 		select {
-		case r.handOver <- *target:
+		case r.transferTo <- *target:
 		case <-time.After(tick): // the loop is busy or has not started, and will be asked again
 		}
 	}
@@ -140,7 +140,7 @@ func (r *replica) requestTransfer(target *Member) {
 
 func (r *replica) transfer(target Member) {
 	if err := r.raft.LeadershipTransferToServer(target.id(), target.address()).Error(); err != nil && r.leads() {
-		r.yieldFailed.Store(new(time.Now()))
+		r.transferFailed.Store(new(time.Now()))
 		r.node.config.Logger.Warn("cannot hand over the lead", "group", r.String(), "to", target.Addr, "error", err)
 	}
 }

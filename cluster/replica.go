@@ -31,17 +31,17 @@ type replica struct {
 	ticked    chan struct{} // signalled by the node's loop; see Node.run
 	logs      raft.LogStore
 	snapshots raft.SnapshotStore
-	machine   *machine // nil for the roster
+	machine   *machine // nil for the membership
 
 	// published is a leader's report of its group. The members in it are committed.
-	published   atomic.Pointer[GroupReport]
-	lastMembers atomic.Pointer[parsedConfiguration]
-	lastLeader  atomic.Pointer[parsedMember]
-	changing    sync.Mutex // held to change the members
-	lately      []uint64   // what it had loaded at its last few ticks as leader; guarded by changing
-	yieldFailed atomic.Pointer[time.Time]
-	yieldStuck  atomic.Bool // Raft takes no entries, as it is still trying to hand over
-	handOver    chan Member // to the goroutine that leads
+	published      atomic.Pointer[GroupReport]
+	lastMembers    atomic.Pointer[parsedConfiguration]
+	lastLeader     atomic.Pointer[parsedMember]
+	changing       sync.Mutex // held to change the members
+	lately         []uint64   // what it had loaded at its last few ticks as leader; guarded by changing
+	transferFailed atomic.Pointer[time.Time]
+	transferStuck  atomic.Bool // Raft takes no entries, as it is still trying to transfer leadership
+	transferTo     chan Member // to the goroutine that leads
 
 	ctx     context.Context
 	cancel  context.CancelFunc
@@ -54,9 +54,9 @@ func (g *group) raftConfig(self Member) *raft.Config {
 	config.HeartbeatTimeout, config.ElectionTimeout, config.LeaderLeaseTimeout = electionTimeout, electionTimeout, electionTimeout
 	// Heartbeats carry the commit index, so this timer only retries replication that has failed.
 	config.CommitTimeout, config.ShutdownOnRemove = callTimeout, false
-	// An entry is the work of a whole batch, and snapshots are taken when a renewal ends.
-	config.MaxAppendEntries, config.TrailingLogs = 32, 512
-	config.SnapshotThreshold, config.SnapshotInterval = math.MaxUint64, 24*time.Hour
+	config.MaxAppendEntries = 32 // an entry is the work of a whole batch
+	// Raft takes no snapshot and deletes no entry by itself: see truncate.go.
+	config.SnapshotThreshold, config.SnapshotInterval, config.TrailingLogs = math.MaxUint64, 24*time.Hour, math.MaxUint64
 	return config
 }
 
@@ -73,7 +73,7 @@ func (g *group) raftLogger() hclog.Logger {
 
 // start and stop are called with g.mu held.
 func (g *group) start(self Member) (err error) {
-	r := &replica{group: g, self: self, started: make(chan struct{}), ticked: make(chan struct{}, 1), handOver: make(chan Member)}
+	r := &replica{group: g, self: self, started: make(chan struct{}), ticked: make(chan struct{}, 1), transferTo: make(chan Member)}
 	r.ctx, r.cancel = context.WithCancel(g.node.ctx)
 	r.logs = replicaLog{g.store().Log, r.soleVoter}
 	if r.snapshots, err = g.openSnapshots(); err != nil {
@@ -96,7 +96,7 @@ func (g *group) start(self Member) (err error) {
 	r.running.Go(r.run)
 	if g.shard != nil {
 		r.running.Go(r.leadWhenElected)
-		r.running.Go(r.snapshotWhenRenewed)
+		r.running.Go(r.truncateLog)
 	}
 	return nil
 }
@@ -123,7 +123,7 @@ func (r *replica) leadsIn(term uint64) bool { return r.leads() && r.raft.Current
 // barrier returns once all that is in the leader's log has been applied.
 func (r *replica) barrier() error {
 	err := r.raft.Barrier(callTimeout).Error()
-	r.yieldStuck.Store(errors.Is(err, raft.ErrLeadershipTransferInProgress))
+	r.transferStuck.Store(errors.Is(err, raft.ErrLeadershipTransferInProgress))
 	return err
 }
 
@@ -207,7 +207,7 @@ func (r *replica) run() {
 			}
 		}
 		if r.leads() {
-			if err := r.govern(); err != nil {
+			if err := r.reconcile(); err != nil {
 				r.node.config.Logger.Debug("cannot change a group", "group", r.String(), "error", err)
 			}
 			continue

@@ -9,8 +9,8 @@ import (
 // A Shard is a range of slots, and the Raft group that holds their keys.
 type Shard struct {
 	group
-	engine *engine.Engine
-	reign  atomic.Pointer[reign]
+	engine     *engine.Engine
+	leaderTerm atomic.Pointer[leaderTerm]
 }
 
 // Number returns the shard's place among Node.Shards.
@@ -23,16 +23,16 @@ func (s *Shard) Engine() *engine.Engine { return s.engine }
 // Run calls work if this node leads the shard, and returns the commit that it will be
 // in. The caller must not reply until Commit.Wait succeeds. On a follower, Run returns nil.
 func (s *Shard) Run(work func()) *Commit {
-	if rg := s.reign.Load(); rg != nil {
-		return rg.run(work)
+	if lt := s.leaderTerm.Load(); lt != nil {
+		return lt.run(work)
 	}
 	return nil
 }
 
 // Term is for work inside Run. It returns the term in which this node leads the shard.
 func (s *Shard) Term() uint64 {
-	if rg := s.reign.Load(); rg != nil {
-		return rg.term
+	if lt := s.leaderTerm.Load(); lt != nil {
+		return lt.term
 	}
 	return 0
 }
@@ -40,10 +40,10 @@ func (s *Shard) Term() uint64 {
 // Publish is for work inside Run. It has every node deliver a message, once the
 // work is committed.
 func (s *Shard) Publish(m Message) {
-	if rg := s.reign.Load(); rg != nil {
-		rg.mu.Lock()
-		defer rg.mu.Unlock()
-		rg.next.messages = append(rg.next.messages, m)
+	if lt := s.leaderTerm.Load(); lt != nil {
+		lt.mu.Lock()
+		defer lt.mu.Unlock()
+		lt.next.messages = append(lt.next.messages, m)
 	}
 }
 

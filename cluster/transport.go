@@ -64,4 +64,4 @@ func (r transportReplica) ReplicatesTo(member raft.ServerID, term uint64) bool {
 	return slices.ContainsFunc(r.servers(), func(s raft.Server) bool { return s.ID == member }) && r.leadsIn(term)
 }
 
-func (r transportReplica) TransferStuck() bool { return r.yieldStuck.Load() }
+func (r transportReplica) TransferStuck() bool { return r.transferStuck.Load() }

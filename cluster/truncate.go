@@ -1,7 +1,6 @@
 package cluster
 
 import (
-	"math"
 	"sync"
 	"time"
 )
@@ -37,12 +36,8 @@ type truncator struct {
 	truncated    chan struct{}
 }
 
-// snapshotWhenRenewed keeps the log short until the replica stops. It wakes only when there is work.
-func (r *replica) snapshotWhenRenewed() {
-	config := r.raft.ReloadableConfig()
-	config.TrailingLogs = math.MaxUint64
-	_ = r.raft.ReloadConfig(config) // it was valid, and any number of trailing entries is
-
+// truncateLog keeps the log short until the replica stops. It wakes only when there is work.
+func (r *replica) truncateLog() {
 	t := truncator{replica: r, lastIndex: r.raft.LastIndex(), truncated: make(chan struct{}, 1)}
 	var compacting sync.WaitGroup
 	defer compacting.Wait()

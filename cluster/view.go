@@ -21,8 +21,8 @@ func (n *Node) layout() layout {
 	for _, report := range n.peers.reports(self.Cluster) {
 		l.nodes[report.ID] = report
 	}
-	if report := n.roster.leaderReport(); report != nil {
-		l.roster = report.Members
+	if report := n.membership.leaderReport(); report != nil {
+		l.membership = report.Members
 	}
 	for _, shard := range n.Shards() {
 		l.shards = append(l.shards, shard.leaderReport())
@@ -33,16 +33,16 @@ func (n *Node) layout() layout {
 // View waits for nothing.
 func (n *Node) View() View {
 	l, self := n.layout(), n.self.Load()
-	view := View{Self: self.ID, Moving: l.roster == nil || l.moving()}
+	view := View{Self: self.ID, Moving: l.membership == nil || l.moving()}
 	if err := n.problem(); err != nil {
 		view.Problem = err.Error()
 	}
-	roster := l.roster
-	if roster == nil {
-		roster = l.nodes[self.ID].Roster
+	membership := l.membership
+	if membership == nil {
+		membership = l.nodes[self.ID].Membership
 	}
 	describe := func(m Member) NodeView {
-		node := NodeView{ID: m.Node, Addr: m.Addr, Removed: roster != nil && !hasNode(roster, m.Node)}
+		node := NodeView{ID: m.Node, Addr: m.Addr, Removed: membership != nil && !hasNode(membership, m.Node)}
 		if report := l.nodes[m.Node]; report != nil {
 			node.Up, node.Announce = true, report.Announce
 		} else if p := n.peers.all()[m.Addr]; p != nil && p.announce.Load() != nil {
@@ -54,7 +54,7 @@ func (n *Node) View() View {
 		return node
 	}
 	describe(Member{Node: self.ID, Addr: self.Addr})
-	for _, m := range roster {
+	for _, m := range membership {
 		describe(m)
 	}
 	for i, shard := range n.Shards() {
@@ -69,7 +69,7 @@ func (n *Node) View() View {
 func (l layout) moving() bool {
 	return l.nextToEvenOut() >= 0 || slices.ContainsFunc(l.shards, func(report *GroupReport) bool {
 		return report == nil || len(report.Members) != Copies ||
-			slices.ContainsFunc(report.Members, func(m Member) bool { return !m.Voter || !hasNode(l.roster, m.Node) })
+			slices.ContainsFunc(report.Members, func(m Member) bool { return !m.Voter || !hasNode(l.membership, m.Node) })
 	})
 }
 

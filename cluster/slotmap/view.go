@@ -12,7 +12,7 @@ type View struct {
 	Moving bool
 }
 
-// A NodeView is a node that is in the roster, or still holds a copy.
+// A NodeView is a node that is in the membership, or still holds a copy.
 type NodeView struct {
 	// Announce is its address for clients, if it has been heard from.
 	ID, Addr, Announce string

@@ -23,12 +23,12 @@ const (
 	rewriteEvery = 30 * time.Millisecond
 )
 
-// A reign is the state of one term in which this node leads a shard.
+// A leaderTerm is the state of one term in which this node leads a shard.
 //
 // One change set is in flight at a time. All the work that runs meanwhile goes into
 // the next, so the busier the node, the more commands share an fsync. Even work that
 // changed nothing waits for an entry: only a commit proves that no other node led.
-type reign struct {
+type leaderTerm struct {
 	term     uint64
 	feed     *engine.Feed
 	schedule *rewrite.Schedule
@@ -71,63 +71,63 @@ func (c *Commit) finish(err error) {
 }
 
 // run calls work unless the term is over, and returns the commit that it will be in.
-func (rg *reign) run(work func()) *Commit {
-	rg.running.RLock()
-	defer rg.running.RUnlock()
-	if !rg.open {
+func (lt *leaderTerm) run(work func()) *Commit {
+	lt.running.RLock()
+	defer lt.running.RUnlock()
+	if !lt.open {
 		return nil
 	}
 	work()
-	rg.mu.Lock()
-	defer rg.mu.Unlock()
-	rg.next.waiting++
-	if rg.next.waiting == 1 || rg.next.waiting == rg.expected {
-		nudge(rg.wake)
+	lt.mu.Lock()
+	defer lt.mu.Unlock()
+	lt.next.waiting++
+	if lt.next.waiting == 1 || lt.next.waiting == lt.expected {
+		nudge(lt.wake)
 	}
-	return rg.next
+	return lt.next
 }
 
 // close waits for the work that is running, and refuses any more.
-func (rg *reign) close() {
-	rg.running.Lock()
-	defer rg.running.Unlock()
-	rg.open = false
+func (lt *leaderTerm) close() {
+	lt.running.Lock()
+	defer lt.running.Unlock()
+	lt.open = false
 }
 
 // expect is told how many callers waited for the change set that has just been committed.
-func (rg *reign) expect(answered int) {
-	rg.mu.Lock()
-	defer rg.mu.Unlock()
-	rg.expected = answered + rg.next.waiting
+func (lt *leaderTerm) expect(answered int) {
+	lt.mu.Lock()
+	defer lt.mu.Unlock()
+	lt.expected = answered + lt.next.waiting
 }
 
 // awaitBatch gives the clients that have just been answered a moment to send their
 // next commands. Otherwise they split into two groups whose entries alternate, and
 // each node syncs twice as often.
-func (rg *reign) awaitBatch() {
+func (lt *leaderTerm) awaitBatch() {
 	const manyCallers, moment = 8, time.Millisecond
 	missing := func() bool {
-		rg.mu.Lock()
-		defer rg.mu.Unlock()
-		return rg.expected >= manyCallers && rg.next.waiting < rg.expected
+		lt.mu.Lock()
+		defer lt.mu.Unlock()
+		return lt.expected >= manyCallers && lt.next.waiting < lt.expected
 	}
 	if !missing() {
 		return
 	}
-	for rg.timer.Reset(moment); missing(); {
+	for lt.timer.Reset(moment); missing(); {
 		select {
-		case <-rg.wake:
-		case <-rg.timer.C:
+		case <-lt.wake:
+		case <-lt.timer.C:
 			return
 		}
 	}
 }
 
-func (rg *reign) takeCommit() *Commit {
-	rg.mu.Lock()
-	defer rg.mu.Unlock()
-	commit := rg.next
-	rg.next = newCommit()
+func (lt *leaderTerm) takeCommit() *Commit {
+	lt.mu.Lock()
+	defer lt.mu.Unlock()
+	commit := lt.next
+	lt.next = newCommit()
 	return commit
 }
 
@@ -154,19 +154,19 @@ func (r *replica) leadWhenElected() {
 // lead serves one term, until the node loses or transfers its leadership.
 func (r *replica) lead(term uint64) {
 	m := r.machine
-	rg := m.becomeLeader(term)
-	if rg == nil {
+	lt := m.becomeLeader(term)
+	if lt == nil {
 		_ = r.raft.LeadershipTransfer().Error() // it cannot load its keys; if this fails too, it tries again
 		return
 	}
-	r.shard.reign.Store(rg)
-	target := r.commitLoop(rg)
-	r.shard.reign.Store(nil)
+	r.shard.leaderTerm.Store(lt)
+	target := r.commitLoop(lt)
+	r.shard.leaderTerm.Store(nil)
 
 	m.mu.Lock()
 	m.stepDown()
 	m.mu.Unlock()
-	rg.takeCommit().finish(ErrUncertain)
+	lt.takeCommit().finish(ErrUncertain)
 	if target != nil {
 		r.transfer(*target)
 	}
@@ -178,24 +178,24 @@ func (r *replica) lead(term uint64) {
 }
 
 // commitLoop returns when a commit fails, or with the member that leadership is to go to.
-func (r *replica) commitLoop(rg *reign) (target *Member) {
-	defer rg.timer.Stop()
-	for ok := true; ok && target == nil; ok = r.commit(rg) {
-		if rg.schedule.Rewriting() {
-			rg.timer.Reset(rewriteEvery)
+func (r *replica) commitLoop(lt *leaderTerm) (target *Member) {
+	defer lt.timer.Stop()
+	for ok := true; ok && target == nil; ok = r.commit(lt) {
+		if lt.schedule.Rewriting() {
+			lt.timer.Reset(rewriteEvery)
 		} else {
-			rg.timer.Reset(idleEvery)
+			lt.timer.Reset(idleEvery)
 		}
 		select {
-		case <-rg.wake:
-			rg.awaitBatch()
-		case <-rg.timer.C:
+		case <-lt.wake:
+			lt.awaitBatch()
+		case <-lt.timer.C:
 		case <-r.raft.LeaderCh():
 		case <-r.ctx.Done():
-		case m := <-r.handOver:
+		case m := <-r.transferTo:
 			if r.mayTransfer() { // the request may date from before the last failure
 				target = &m
-				rg.close() // so that the last commit leaves no work behind
+				lt.close() // so that the last commit leaves no work behind
 			}
 		}
 	}
@@ -203,7 +203,7 @@ func (r *replica) commitLoop(rg *reign) (target *Member) {
 }
 
 // becomeLeader returns nil if the engine is stale and cannot be rebuilt.
-func (m *machine) becomeLeader(term uint64) *reign {
+func (m *machine) becomeLeader(term uint64) *leaderTerm {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.rebuildIfStale()
@@ -214,18 +214,18 @@ func (m *machine) becomeLeader(term uint64) *reign {
 	feed := m.engine.Lead()
 	schedule := rewrite.New(m.engine, feed, m.ended.bytes)
 	schedule.Slack = m.replica.node.logSlack()
-	m.reign = &reign{
+	m.leaderTerm = &leaderTerm{
 		term: term, feed: feed, schedule: schedule, writer: entryWriter{term: term},
 		wake: make(chan struct{}, 1), timer: time.NewTimer(idleEvery), open: true, next: newCommit(),
 	}
-	return m.reign
+	return m.leaderTerm
 }
 
 // commit proposes what has changed, waits for it, and reports whether the term goes on.
-func (r *replica) commit(rg *reign) bool {
-	commit := rg.takeCommit()
-	entries, ok := r.machine.nextEntries(rg, commit.waiting > 0)
-	ok = ok && r.leadsIn(rg.term) && r.ctx.Err() == nil
+func (r *replica) commit(lt *leaderTerm) bool {
+	commit := lt.takeCommit()
+	entries, ok := r.machine.nextEntries(lt, commit.waiting > 0)
+	ok = ok && r.leadsIn(lt.term) && r.ctx.Err() == nil
 	for i := 0; ok && i < len(entries); i++ {
 		proposal := r.raft.ApplyLog(raft.Log{Data: entries[i]}, 0)
 		entries[i] = nil
@@ -235,7 +235,7 @@ func (r *replica) commit(rg *reign) bool {
 		commit.finish(ErrUncertain)
 		return false
 	}
-	rg.expect(commit.waiting)
+	lt.expect(commit.waiting)
 	r.node.broadcast(commit.messages)
 	commit.finish(nil)
 	return true
@@ -243,23 +243,23 @@ func (r *replica) commit(rg *reign) bool {
 
 // nextEntries returns the entries of the next change set, or none if there is no need
 // for one. It reports false if the term is over.
-func (m *machine) nextEntries(rg *reign, awaited bool) (entries [][]byte, ok bool) {
+func (m *machine) nextEntries(lt *leaderTerm, awaited bool) (entries [][]byte, ok bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.reign != rg {
+	if m.leaderTerm != lt {
 		return nil, false
 	}
-	step := rg.schedule.Prepare(maxEntryBytes / 2)
-	rg.writer.begin(step)
-	rg.feed.Next(step.Ends, func(chunk []byte, _ bool) { rg.writer.write(chunk) })
-	bytes := rg.writer.bytes
-	rg.proposed = bytes > 0
-	if !rg.proposed && !awaited && !step.Starts {
+	step := lt.schedule.Prepare(maxEntryBytes / 2)
+	lt.writer.begin(step)
+	lt.feed.Next(step.Ends, func(chunk []byte, _ bool) { lt.writer.write(chunk) })
+	bytes := lt.writer.bytes
+	lt.proposed = bytes > 0
+	if !lt.proposed && !awaited && !step.Starts {
 		return nil, true
 	}
 	if !step.Ends { // or the log of a shard with no keys would always be due for a rewrite
 		bytes += entryOverhead
 	}
-	rg.schedule.Wrote(step, bytes)
-	return rg.writer.end(step), true
+	lt.schedule.Wrote(step, bytes)
+	return lt.writer.end(step), true
 }
