@@ -4,22 +4,18 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/pelletier/go-toml/v2/unstable"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
-	"rlserver/engine"
 	"rlserver/engine/limit"
 	"rlserver/internal/ascii"
 )
 
 // MaxFileBytes is the size of the largest file of rules.
 const MaxFileBytes = 16 << 20
-
-const unlimited = "unlimited"
 
 // Parse reads a file of rules. An error names the line that is at fault.
 //
@@ -28,14 +24,15 @@ func Parse(text []byte) (*Rules, error) {
 	if len(text) > MaxFileBytes {
 		return nil, fmt.Errorf("the file is over %d MiB", MaxFileBytes>>20)
 	}
+	rs := &Rules{text: text, planByName: make(map[string]*Plan), units: make(map[string]bool)}
 	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), text)
 	if err != nil {
 		return nil, err
 	}
-	p := parser{seen: make(map[string]unstable.Range)}
+	p := parser{text: text, line: 1}
 	for p.Reset(text); p.NextExpression(); {
 		if err := p.expression(p.Expression()); err != nil {
-			return nil, fmt.Errorf("line %d: %w", p.line(p.at), err)
+			return nil, fmt.Errorf("line %d: %w", p.line, err)
 		}
 	}
 	if syntax, ok := errors.AsType[*unstable.ParserError](p.Error()); ok {
@@ -45,93 +42,93 @@ func Parse(text []byte) (*Rules, error) {
 	} else if p.Error() != nil {
 		return nil, p.Error()
 	}
-	if len(p.rules) == 0 {
+	if len(p.rules) == 0 && len(p.plans) == 0 {
 		return nil, errors.New(`line 1: there are no rules: want [rules], and under it lines such as "login:*" = "sliding 5 1m"`)
 	}
-	return newRules(p.rules), nil
+	if err := rs.define(p.plans, p.rules); err != nil {
+		return nil, err
+	}
+	return rs, nil
 }
 
+// A definition is a rule or a plan as the file has it: a name, and one string or a list.
+type definition struct {
+	name   string
+	line   int
+	values []value
+}
+
+type value struct {
+	text string
+	line int
+}
+
+// A parser collects the definitions of a file.
 type parser struct {
 	unstable.Parser
-	at      unstable.Range // what an error is about
-	inRules bool
-	rules   []*Rule
-	seen    map[string]unstable.Range
+	text         []byte
+	offset, line int // of what was read last, which is what an error is about
+
+	table        *[]definition // the one being read, or nil
+	rules, plans []definition
 }
 
-func (p *parser) line(at unstable.Range) int { return p.Shape(at).Start.Line }
+// moveTo goes forward to a node. It counts lines from the last one, since the TOML
+// parser counts them from the start of the file each time.
+func (p *parser) moveTo(n *unstable.Node) {
+	if to := int(n.Raw.Offset); to > p.offset {
+		p.line += bytes.Count(p.text[p.offset:to], []byte("\n"))
+		p.offset = to
+	}
+}
 
 func (p *parser) expression(e *unstable.Node) error {
 	var names []string
 	for key := e.Key(); key.Next(); {
-		p.at, names = key.Node().Raw, append(names, string(key.Node().Data))
+		p.moveTo(key.Node())
+		names = append(names, string(key.Node().Data))
 	}
 	name := strings.Join(names, ".")
 	switch {
 	case e.Kind == unstable.Table && ascii.Is([]byte(name), "rules"):
-		p.inRules = true
-		return nil
+		p.table = &p.rules
+	case e.Kind == unstable.Table && ascii.Is([]byte(name), "plans"):
+		p.table = &p.plans
 	case e.Kind == unstable.ArrayTable:
-		return fmt.Errorf("unknown table [[%s]]: the only one is [rules], in single brackets", name)
+		return fmt.Errorf("unknown table [[%s]]: want [rules] or [plans], in single brackets", name)
 	case e.Kind != unstable.KeyValue:
-		return fmt.Errorf("unknown table %q: the only one is [rules]", name)
-	case !p.inRules:
-		return fmt.Errorf("%q comes before [rules]", name)
+		return fmt.Errorf(`unknown table %q: want [rules] or [plans], and under it lines such as name = ["10/second", "1000/day"]`, name)
+	case p.table == nil:
+		return fmt.Errorf("%q comes before [rules] or [plans]", name)
+	case len(names) > 1 && p.table == &p.plans:
+		return fmt.Errorf("a name with a dot needs quotes: %q", name)
 	case len(names) > 1:
 		return fmt.Errorf("a pattern with a dot needs quotes: %q", name)
-	}
-	return p.rule(name, e.Value())
-}
-
-func (p *parser) rule(pattern string, value *unstable.Node) error {
-	rule := &Rule{Pattern: pattern}
-	switch earlier, twice := p.seen[pattern]; {
-	case twice:
-		return fmt.Errorf("%q has a rule on line %d already", pattern, p.line(earlier))
-	case strings.Contains(rule.text(), "*"):
-		return fmt.Errorf("in %q, a * can only come last", pattern)
-	case pattern == "" || pattern != strings.TrimSpace(pattern):
-		return fmt.Errorf("the pattern %q is empty, or starts or ends with a space", pattern)
-	case len(rule.text()) > engine.MaxKeyBytes:
-		return engine.ErrKeyTooLong
-	}
-	p.seen[pattern], p.rules = p.at, append(p.rules, rule)
-
-	values := []*unstable.Node{value}
-	if value.Kind == unstable.Array {
-		values = nil
-		for items := value.Children(); items.Next(); {
-			values = append(values, items.Node())
-		}
-	}
-	if len(values) == 0 || len(values) > limit.MaxPerKey {
-		return fmt.Errorf("%q needs from 1 to %d limits, or %q", pattern, limit.MaxPerKey, unlimited)
-	}
-	for _, v := range values {
-		if v.Kind != unstable.String {
-			return fmt.Errorf(`%q needs a limit in quotes, such as "sliding 5 1m", or a list of them`, pattern)
-		}
-		if p.at = v.Raw; ascii.Is(bytes.TrimSpace(v.Data), unlimited) {
-			if len(values) > 1 {
-				return fmt.Errorf("%q cannot be %s and have limits too", pattern, unlimited)
-			}
-			return nil
-		}
-		if err := rule.add(string(v.Data)); err != nil {
-			return fmt.Errorf("%q: %w", pattern, err)
-		}
+	default:
+		return p.definition(name, e.Value())
 	}
 	return nil
 }
 
-func (r *Rule) add(line string) error {
-	l, err := limit.ParseLimit(line)
-	if err != nil {
-		return err
+func (p *parser) definition(name string, right *unstable.Node) error {
+	nodes := []*unstable.Node{right}
+	if right.Kind == unstable.Array {
+		nodes = nil
+		for items := right.Children(); items.Next(); {
+			nodes = append(nodes, items.Node())
+		}
 	}
-	if slices.ContainsFunc(r.Limits, func(other limit.Limit) bool { return l.SameCount(&other) }) {
-		return fmt.Errorf("%q has the same algorithm and window as another limit, so they would be one count", line)
+	if len(nodes) == 0 || len(nodes) > limit.MaxPerKey {
+		return fmt.Errorf("%q needs from 1 to %d limits, or %q", name, limit.MaxPerKey, wordUnlimited)
 	}
-	r.Limits = append(r.Limits, l)
+	d := definition{name: name, line: p.line}
+	for _, n := range nodes {
+		if n.Kind != unstable.String {
+			return fmt.Errorf(`%q needs a limit in quotes, such as "sliding 5 1m", or a list of them`, name)
+		}
+		p.moveTo(n)
+		d.values = append(d.values, value{string(n.Data), p.line})
+	}
+	*p.table = append(*p.table, d)
 	return nil
 }

@@ -74,7 +74,6 @@ func TestABadFileIsToldWithItsLineAndCause(t *testing.T) {
 		good + "a = [\n'sliding 1 1s',":          "line [45]: .*a rule looks like",
 		good + "\x00\x00\x00":                    "line 4: ",
 		good + "ok = 'unlimited'":                `line 4: "ok" has a rule on line 3 already`,
-		good + "'a*b' = 'unlimited'":             `line 4: in "a\*b", a \* can only come last`,
 		good + "'' = 'unlimited'":                "line 4: the pattern .* is empty",
 		good + "'a ' = 'unlimited'":              "line 4: .* ends with a space",
 		good + "a = 5":                           `line 4: "a" needs a limit in quotes`,
@@ -91,7 +90,7 @@ func TestABadFileIsToldWithItsLineAndCause(t *testing.T) {
 		good + "a = 'sliding 5 month'":           "line 4: .*only a fixed window can be",
 		good + "a = 'fixed 5 1 month'":           "line 4: .*a calendar window has no number before it",
 		good + "a = 'fixed 5 day tz Mars'":       "line 4: .*invalid time zone 'Mars'",
-		good + "a = 'sliding 5 1m cost 2'":       `line 4: .*unknown option 'cost' \(a sliding limit takes LOCKOUT, SHADOW\)`,
+		good + "a = 'sliding 5 1m cost 2'":       `line 4: .*unknown option 'cost' \(a sliding limit takes LOCKOUT, OF, SHADOW\)`,
 		good + "a = ['unlimited', 'fixed 1 1s']": `line 4: "a" cannot be unlimited and have limits too`,
 
 		good + "a = [\n'fixed 1 1m',\n'fixed 2 60s',\n]":              "line 6: .*they would be one count",
@@ -120,7 +119,9 @@ func FuzzParse(f *testing.F) {
 		}
 		written := "[rules]\n"
 		for _, rule := range rules.All() {
-			require.NotNil(t, rules.Match([]byte(rule.text())))
+			if !parsePattern(rule.Pattern).hasRange {
+				require.NotNil(t, rules.Match([]byte(rule.Pattern)))
+			}
 			written += `"`
 			for _, r := range rule.Pattern {
 				written += fmt.Sprintf(`\U%08X`, r)

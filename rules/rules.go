@@ -1,126 +1,111 @@
-// Package rules holds limits that are kept on the server: a file of patterns
-// and their limits, and its reloading.
+// Package rules holds limits that are kept on the server: a file of plans and of
+// patterns with their limits, the matching of keys to them, and reloading.
 package rules
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"strings"
-	"sync/atomic"
 
 	"rlserver/engine"
 	"rlserver/engine/limit"
+	"rlserver/internal/ascii"
 )
 
 // ErrNoRule is returned for a key that no rule matches.
 var ErrNoRule = errors.New("no rule matches the key")
 
-// A Rule is the limits on the keys that match a pattern.
-type Rule struct {
-	// Pattern is an exact key, or a prefix and a "*".
-	Pattern string
-	// Limits apply together. With none, the rule is "unlimited".
-	Limits []limit.Limit
+// MaxPlanNameBytes is the length of the longest name of a plan.
+const MaxPlanNameBytes = 64
 
-	counts *counts
-	// What the pattern decided in the file before this one, where a call may
-	// still be under way; and in those before that.
-	previous *counts
-	earlier  engine.Outcomes
-}
-
-type counts struct{ admitted, refused, wouldRefuse atomic.Int64 }
-
-func (c *counts) addTo(o engine.Outcomes) engine.Outcomes {
-	if c != nil {
-		o.Add(engine.Outcomes{Admitted: c.admitted.Load(), Refused: c.refused.Load(), WouldRefuse: c.wouldRefuse.Load()})
-	}
-	return o
-}
-
-// Lines returns the rule's limits as a file spells them.
-func (r *Rule) Lines() []string {
-	if len(r.Limits) == 0 {
-		return []string{unlimited}
-	}
-	var lines []string
-	for i := range r.Limits {
-		lines = append(lines, strings.Join(r.Limits[i].Words(), " "))
-	}
-	return lines
-}
-
-// Outcomes returns what the rule has decided since its pattern first appeared.
-func (r *Rule) Outcomes() engine.Outcomes { return r.counts.addTo(r.previous.addTo(r.earlier)) }
-
-// Rules are the rules of one file. They never change, and are safe for concurrent use.
+// Rules are the rules and plans of one file. They never change, and are safe for
+// concurrent use. Nothing that their methods return may be changed.
 type Rules struct {
-	list []*Rule // by the text before any "*"
-	tree tree
+	text  []byte
+	rules []Rule  // by rank
+	list  []*Rule // in order of pattern
+	index index
 
-	// What a call needs of a rule is also here, by its place in list, and packed
-	// to stay in the cache. Most rules are one of a few plans.
-	counts []counts
-	planOf []int32
-	plans  [][]limit.Limit
+	plans      []*Plan          // in the file's order
+	planByName map[string]*Plan // in lower case
+	units      map[string]bool
 }
 
-func newRules(list []*Rule) *Rules {
-	slices.SortStableFunc(list, func(a, b *Rule) int { return strings.Compare(a.text(), b.text()) })
-	rs := &Rules{list: list, tree: newTree(list), counts: make([]counts, len(list))}
-	planByLines := make(map[string]int32)
-	for i, rule := range list {
-		lines := strings.Join(rule.Lines(), "\n")
-		if _, known := planByLines[lines]; !known {
-			planByLines[lines], rs.plans = int32(len(rs.plans)), append(rs.plans, rule.Limits)
-		}
-		rule.counts, rs.planOf = &rs.counts[i], append(rs.planOf, planByLines[lines])
+// setRules takes the rules in the file's order.
+func (rs *Rules) setRules(inFile []*Rule) {
+	patterns, order := make([]pattern, len(inFile)), make([]int, len(inFile))
+	for i, rule := range inFile {
+		patterns[i], order[i] = parsePattern(rule.Pattern), i
 	}
-	return rs
+	slices.SortFunc(order, func(a, b int) int { return cmp.Or(patterns[a].compare(&patterns[b]), cmp.Compare(a, b)) })
+
+	rs.rules, rs.list = make([]Rule, len(inFile)), make([]*Rule, len(inFile))
+	ranked := make([]*pattern, len(inFile))
+	for at, i := range order {
+		rs.rules[at] = Rule{Pattern: inFile[i].Pattern, Terms: inFile[i].Terms, line: inFile[i].line}
+		rs.list[i], ranked[at] = &rs.rules[at], &patterns[i]
+	}
+	rs.index = newIndex(rs.rules, ranked)
+	slices.SortStableFunc(rs.list, func(a, b *Rule) int {
+		return strings.Compare(strings.TrimSuffix(a.Pattern, "*"), strings.TrimSuffix(b.Pattern, "*"))
+	})
 }
 
-// All returns every rule, in order of pattern. The slice must not be changed.
+// All returns every rule, in order of pattern.
 func (rs *Rules) All() []*Rule { return rs.list }
 
-// Match returns the rule for a key, or nil: the one that names it exactly, or
-// else the longest prefix. Its time depends on the key, not on the number of rules.
+// Plans returns every plan, in the file's order.
+func (rs *Rules) Plans() []*Plan { return rs.plans }
+
+// Match returns the rule for a key, or nil. It allocates nothing.
 func (rs *Rules) Match(key []byte) *Rule {
-	if i := rs.tree.match(key); i != noRule {
-		return rs.list[i]
+	if i := rs.index.match(key); i != noRule {
+		return &rs.rules[i]
 	}
 	return nil
 }
 
+// Plan returns the plan of that name, in any letter case, or nil. It allocates nothing.
+func (rs *Rules) Plan(name []byte) *Plan {
+	var lower [MaxPlanNameBytes]byte
+	if len(name) > len(lower) {
+		return nil
+	}
+	return rs.planByName[string(ascii.AppendLower(lower[:0], name))]
+}
+
+// HasUnit reports whether any limit in the file counts that unit, which is in lower case.
+func (rs *Rules) HasUnit(unit string) bool { return rs.units[unit] }
+
 // inherit has rules that are not yet in use go on from the counts of old ones.
 func (rs *Rules) inherit(old *Rules) {
-	byPattern := make(map[string]*Rule, len(old.list))
-	for _, rule := range old.list {
-		byPattern[rule.Pattern] = rule
-	}
+	byPattern := old.byPattern()
 	for _, rule := range rs.list {
 		if before := byPattern[rule.Pattern]; before != nil {
-			rule.previous, rule.earlier = before.counts, before.previous.addTo(before.earlier)
+			rule.past = &past{&before.counts, before.past.outcomes()}
 		}
 	}
+}
+
+func (rs *Rules) byPattern() map[string]*Rule {
+	rules := make(map[string]*Rule, len(rs.list))
+	for _, rule := range rs.list {
+		rules[rule.Pattern] = rule
+	}
+	return rules
 }
 
 // Check decides on a call by the rule for its key, whose lock tx must hold. Of
 // call it uses only the options that belong to a call.
 func (rs *Rules) Check(tx *engine.Tx, k engine.Key, call *limit.Request, d *limit.Decision) error {
-	i := rs.tree.match(k.Name())
-	if i == noRule {
+	rule := rs.Match(k.Name())
+	if rule == nil {
 		return ErrNoRule
 	}
-	if err := tx.DecideUnder(k, rs.plans[rs.planOf[i]], call, d); err != nil || call.Peek {
+	if err := tx.DecideUnder(k, rule.Limits, call, d); err != nil || call.Peek {
 		return err
 	}
-	counter := &rs.counts[i].admitted
-	switch {
-	case !d.Allowed:
-		counter = &rs.counts[i].refused
-	case d.WouldRefuse:
-		counter = &rs.counts[i].wouldRefuse
-	}
-	tx.Count(counter)
+	rule.Count(tx, d)
 	return nil
 }

@@ -43,7 +43,7 @@ var algorithms = [shut + 1]struct {
 	0:       {name: "unlimited"},
 	Lease:   {name: "lease"},
 	Sliding: {"sliding", sliding{}, 0},
-	Fixed:   {"fixed", fixed{}, optAligned | optZone | optDay},
+	Fixed:   {"fixed", fixed{}, optAligned | calendarOptions | optKeep},
 	Counter: {"counter", counter{}, 0},
 	Bucket:  {"bucket", bucket{}, optBurst},
 }
@@ -55,7 +55,12 @@ func (a Algorithm) String() string { return algorithms[a].name }
 func (a Algorithm) isLimit() bool { return Lease < a && a < EndOfAlgorithms }
 
 // options returns those that a limit of this algorithm takes.
-func (a Algorithm) options() option { return optLockout | optShadow | algorithms[a].ownOptions }
+func (a Algorithm) options() option {
+	if a == Lease {
+		return 0
+	}
+	return optLockout | optShadow | optUnit | algorithms[a].ownOptions
+}
 
 // AlgorithmNames returns the words that ParseAlgorithm takes, in capitals.
 func AlgorithmNames() (names []string) {

@@ -3,6 +3,7 @@ package limit
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"slices"
 	"strconv"
 	"time"
@@ -13,6 +14,7 @@ import (
 var (
 	errDurationForm      = errors.New("want a duration such as 500ms, 10s, 1.5m, 1h30m or 1d")
 	errDurationRange     = errors.New("want a duration from 1ms to 400d")
+	errDurationZero      = fmt.Errorf("%w", errDurationRange)
 	errDurationFraction  = errors.New("want a whole number of milliseconds, from 1ms to 400d")
 	errDurationAmbiguous = errors.New("a capital M could be a minute or a month: write 1m for a minute, or 30d for thirty days")
 )
@@ -45,20 +47,39 @@ var units = [...]struct {
 	{"days", 86400e3},
 	{"millisecond", 1},
 	{"milliseconds", 1},
+	{"w", 604800e3},
+	{"wk", 604800e3},
+	{"week", 604800e3},
+	{"weeks", 604800e3},
 }
 
-// ParseDuration reads a duration such as 500ms, 10 s, 1.5m or 1h30m. A bare
+// msByLetter has the length of the units that have one letter, and zero for other bytes.
+var msByLetter = func() (table [256]int32) {
+	for _, u := range units[:oneLetterUnits] {
+		table[u.name[0]] = int32(u.ms)
+	}
+	return table
+}()
+
+// ParseDuration reads a duration such as 500ms, 10 s, 1.5m, 1h30m or 1w. A bare
 // number is seconds. The result is whole milliseconds, from one to MaxWindow.
 //
 // time.ParseDuration has no days, spaces or capitals, and goes through floats.
 func ParseDuration(word []byte) (time.Duration, error) {
-	// Nearly every call has a form such as 60s, and it cannot be out of range.
-	if n, digits := leadingNumber(word); digits == len(word)-1 && 0 < n && n <= int64(MaxWindow/day) {
-		for i := range oneLetterUnits {
-			if u := &units[i]; word[digits] == u.name[0] {
-				return time.Duration(n*u.ms) * time.Millisecond, nil
-			}
-		}
+	// Nearly every call has a form such as 60s, 3600 or 500ms.
+	n, digits := leadingNumber(word)
+	var ms int64
+	switch unit := word[digits:]; {
+	case n > MaxWindow.Milliseconds():
+	case len(unit) == 0:
+		ms = n * time.Second.Milliseconds()
+	case len(unit) == 1:
+		ms = n * int64(msByLetter[unit[0]])
+	case string(unit) == "ms":
+		ms = n
+	}
+	if 0 < ms && ms <= MaxWindow.Milliseconds() {
+		return time.Duration(ms) * time.Millisecond, nil
 	}
 	return parseAnyDuration(word)
 }
@@ -92,6 +113,9 @@ func parseAnyDuration(word []byte) (time.Duration, error) {
 			return 0, err
 		}
 		total, lastUnit = total+ms, unit
+	}
+	if total == 0 {
+		return 0, errDurationZero
 	}
 	d := time.Duration(total) * time.Millisecond
 	return d, checkWindow(d)
@@ -128,7 +152,7 @@ func unitMs(name []byte, last int64, atEnd bool) (int64, error) {
 func cutUnitName(b []byte) (name, rest []byte) {
 	b = skipSpaces(b)
 	i := 0
-	for i < len(b) && b[i]|0x20-'a' < 26 {
+	for i < len(b) && isLetter(b[i]) {
 		i++
 	}
 	return b[:i], skipSpaces(b[i:])
@@ -169,7 +193,7 @@ func (d decimal) times(unit int64) (int64, error) {
 		carry /= 10
 	}
 	longest := MaxWindow.Milliseconds()
-	if d.whole > longest || d.whole*unit > longest {
+	if d.whole > longest/unit {
 		return 0, errDurationRange
 	}
 	return d.whole*unit + carry, nil

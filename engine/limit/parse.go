@@ -5,14 +5,11 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
 	"rlserver/internal/ascii"
 )
-
-var errAmount = errors.New("want a whole number from 0 to 10^15")
 
 // Parse sets r from the words "limit window [option ...]".
 func (r *Request) Parse(algorithm Algorithm, words [][]byte) error {
@@ -21,31 +18,56 @@ func (r *Request) Parse(algorithm Algorithm, words [][]byte) error {
 
 func (r *Request) parse(algorithm Algorithm, words [][]byte, also option) (err error) {
 	if len(words) < 2 {
-		return errors.New("a limit and a window are required")
+		return errors.New("a limit and a window are required, as in 100 1m")
 	}
 	*r = Request{Limit: Limit{Algorithm: algorithm}, Cost: 1}
 	if r.Max, err = parseAmount(words[0]); err != nil {
 		return invalid("limit", words[0], err)
 	}
 	if r.Window, err = ParseDuration(words[1]); err != nil {
-		if r.Calendar.Period = parsePeriod(words[1]); r.Calendar.Period != 0 {
-			err = r.validateWindow()
-		}
-		if err != nil {
+		if err = r.setNamedWindow(words[1], err); err != nil {
 			return invalid("window", words[1], err)
 		}
 	}
 	if len(words) == 2 {
 		return nil
 	}
-	return r.parseOptions(words[2:], algorithm.options()|also)
+	_, err = r.parseOptions(words[2:], algorithm.options()|also, nil)
+	return err
+}
+
+// namedWindows are the words that stand for a length of time. To a Fixed limit, a
+// day and a week are those of the calendar.
+var namedWindows = [...]struct {
+	word   string
+	length time.Duration
+}{{"second", time.Second}, {"minute", time.Minute}, {"hour", time.Hour}, {"day", day}, {"week", daysInWeek * day}}
+
+// setNamedWindow reads a window that is a word. For any other it returns notDuration.
+func (l *Limit) setNamedWindow(word []byte, notDuration error) error {
+	period := parsePeriod(word)
+	if period != 0 && l.Algorithm == Fixed {
+		l.Calendar.Period = period
+		return nil
+	}
+	for _, named := range namedWindows {
+		if ascii.Is(bytes.TrimSpace(word), named.word) {
+			l.Window = named.length
+			return nil
+		}
+	}
+	if period != 0 {
+		return errCalendar
+	}
+	return notDuration
 }
 
 // ParseCall sets r from the options that belong to a call and not to its limit:
-// COST, ID, TTL, PEEK and FORCE. It leaves the limit empty.
+// COST, ID, TTL, DELAY, PEEK and FORCE. It leaves the limit empty.
 func (r *Request) ParseCall(words [][]byte) error {
 	*r = Request{Cost: 1}
-	return r.parseOptions(words, callOptions)
+	_, err := r.parseOptions(words, callOptions, nil)
+	return err
 }
 
 // ParseAlgorithm returns the algorithm of a limit by its name.
@@ -60,52 +82,22 @@ func ParseAlgorithm(word []byte) (Algorithm, error) {
 	return 0, invalid("algorithm", word, fmt.Errorf("want %s or %s", strings.Join(names[:last], ", "), names[last]))
 }
 
-// ParseLimit reads a line such as "sliding 5 1m lockout 15m". A duration in it
-// may have a space before its unit.
-func ParseLimit(line string) (Limit, error) {
-	var words [][]byte
-	for word := range bytes.FieldsSeq([]byte(line)) {
-		if last := len(words) - 1; last > 1 && continuesDuration(words[last-1], words[last], word, last == 2) {
-			words[last] = slices.Concat(words[last], []byte(" "), word)
-		} else {
-			words = append(words, word)
-		}
-	}
-	if len(words) == 0 {
-		return Limit{}, errors.New(`the limit is empty: want one such as "sliding 5 1m"`)
-	}
-	var r Request
-	err := r.parseNamed(words, 0)
-	return r.Limit, err
-}
-
 // ParseNamed sets r from the words "algorithm limit window [option ...]", of which there is at least one.
-func (r *Request) ParseNamed(words [][]byte) error { return r.parseNamed(words, callOptions) }
-
-// parseNamed lists the options in an error, since here no command's usage shows them.
-func (r *Request) parseNamed(words [][]byte, also option) error {
+func (r *Request) ParseNamed(words [][]byte) error {
 	algorithm, err := ParseAlgorithm(words[0])
 	if err != nil {
 		return err
 	}
-	if err = r.parse(algorithm, words[1:], also); errors.Is(err, errUnknownOption) {
-		return fmt.Errorf("%w (a %v limit takes %v)", err, algorithm, algorithm.options()|also)
-	}
-	return err
+	return r.parseListingOptions(algorithm, words[1:], callOptions)
 }
 
-// continuesDuration reports whether next is more of the duration in word, which
-// follows before.
-func continuesDuration(before, word, next []byte, isWindow bool) bool {
-	if !isWindow && optionNamed(before) != optLockout || parsePeriod(word) != 0 {
-		return false
+// parseListingOptions lists the options in an error, for where no command's usage shows them.
+func (r *Request) parseListingOptions(algorithm Algorithm, words [][]byte, also option) error {
+	err := r.parse(algorithm, words, also)
+	if err == nil || !errors.Is(err, errUnknownOption) {
+		return err
 	}
-	if _, digits := leadingNumber(next); digits > 0 {
-		return true
-	}
-	// A unit follows only a number. After "1h", "day" is the option of that name.
-	_, notUnit := unitMs(next, 0, false)
-	return word[len(word)-1]-'0' <= 9 && !errors.Is(notUnit, errDurationForm)
+	return fmt.Errorf("%w (a %v limit takes %s)", err, algorithm, cmp.Or((algorithm.options()|also).String(), "no options"))
 }
 
 // CutPart splits the words of a group, "key algorithm limit window [option ...]
@@ -131,7 +123,7 @@ func (c *Claim) Parse(words [][]byte) (err error) {
 		return invalid("ttl", words[1], err)
 	}
 	r := Request{Cost: 1}
-	err = r.parseOptions(words[3:], optCost)
+	_, err = r.parseOptions(words[3:], optCost, nil)
 	c.Holder, c.Cost = string(words[2]), r.Cost
 	return cmp.Or(err, c.Validate())
 }
@@ -155,32 +147,6 @@ func ParseBan(word []byte) (time.Duration, error) {
 		return 0, invalid("duration", word, err)
 	}
 	return length, nil
-}
-
-func parseAmount(word []byte) (int64, error) {
-	n, digits := leadingNumber(word)
-	if digits < len(word) {
-		word = bytes.TrimSpace(word)
-		n, digits = leadingNumber(word)
-	}
-	if digits == 0 || digits < len(word) || n > MaxAmount {
-		return 0, errAmount
-	}
-	return n, nil
-}
-
-// leadingNumber reads the digits that b starts with. A number above MaxAmount
-// comes back as some number above it.
-func leadingNumber(b []byte) (n int64, digits int) {
-	for i, c := range b {
-		if c -= '0'; c > 9 {
-			return n, i
-		}
-		if n <= MaxAmount {
-			n = n*10 + int64(c)
-		}
-	}
-	return n, len(b)
 }
 
 func invalid(what string, word []byte, cause error) error {

@@ -29,7 +29,7 @@ func TestParseDuration(t *testing.T) {
 
 func TestParseDurationNamesTheFault(t *testing.T) {
 	for want, texts := range map[error][]string{
-		errDurationForm:      {"", " ", "s", "-1s", "+1s", "1x", "1e3", "1.s", "1..5s", "1h30", "30m1h", "1s1s", "1,5s", "1 0s", "1w"},
+		errDurationForm:      {"", " ", "s", "-1s", "+1s", "1x", "1e3", "1.s", "1..5s", "1h30", "30m1h", "1s1s", "1,5s", "1 0s"},
 		errDurationRange:     {"0", "0s", "0ms", "401d", "400d1ms", "99999999999999999999999s", "9223372036854775807ms"},
 		errDurationFraction:  {"0.5ms", "1.0001s", "0.00001m"},
 		errDurationAmbiguous: {"1M", "3 M", "1M30s", "1.5M"},
