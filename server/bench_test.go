@@ -45,6 +45,11 @@ func BenchmarkBatch(b *testing.B) {
 				if i%(8*len(batches)) == 0 { // before any key reaches its limit
 					tx.Run(engine.AllLocks, e.Now(), tx.FlushAll)
 				}
+				if name == "token" && i%len(batches) == 0 {
+					b.StopTimer()
+					changeTokens(batches)
+					b.StartTimer()
+				}
 				if err := c.feed(batches[i%len(batches)]); err != nil || bytes.HasPrefix(c.replies, []byte("-")) {
 					b.Fatalf("%v: %s", err, c.replies)
 				}
@@ -54,6 +59,17 @@ func BenchmarkBatch(b *testing.B) {
 }
 
 const batchSize = 64
+
+// changeTokens changes the first byte of every token, so that none is sent again.
+func changeTokens(batches [][]byte) {
+	for _, rest := range batches {
+		for found := true; found; {
+			if _, rest, found = bytes.Cut(rest, []byte("ID\r\n$13\r\n")); found {
+				rest[0]++
+			}
+		}
+	}
+}
 
 func manyRules(b *testing.B) *rules.File {
 	b.Helper()
