@@ -121,7 +121,7 @@ func (c *steadyClock) now() Instant {
 // startTimeline sets steady time by a guess; see stamp.
 func (c *steadyClock) startTimeline(base timebase) {
 	c.timeline = 1 + rand.Int64N(1<<35-1)
-	c.bearings[c.timeline] = &bearing{origin: base.origin, heardAt: c.source.Elapsed(), current: true}
+	c.bearings[c.timeline] = &bearing{origin: base.origin, heardAt: c.source.Elapsed(), current: true, paceOrigin: base.origin}
 	c.base.Store(&base)
 }
 

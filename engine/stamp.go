@@ -10,7 +10,6 @@ type stamp struct {
 	nanos int64 // steady time
 	// timeline changes whenever steady time is set by a wall clock. The times of two
 	// timelines cannot be compared: one may be a guess that was never committed.
-	// It is zero in format 1.
 	timeline int64
 	// boot and elapsed let a reader on the same boot of the machine work out the stamp's age.
 	boot    int64
@@ -19,6 +18,9 @@ type stamp struct {
 	skewMs, oldSkewMs int64
 	uncounted         time.Duration
 }
+
+// format1Timeline is the timeline of the times that format 1 has in place of stamps.
+const format1Timeline = 0
 
 const (
 	// stampEvery is how often a leader with nothing to write writes its time. So
@@ -43,8 +45,10 @@ type bearing struct {
 	// current is set if origin is known to be right, and is not from stamps that
 	// may have lain in a log for days.
 	current bool
-	// paceFrom is the first stamp's time since origin last leapt, as it does in a replay.
-	paceFrom int64
+	// Live stamps all give about the same origin, while in a replay it climbs, by leaps
+	// or by many small steps. Those since the steady time paceFrom have given paceOrigin.
+	paceFrom   int64
+	paceOrigin time.Duration
 }
 
 // stamp returns the clock as it stands, for a change set that began on an earlier timebase.
@@ -67,19 +71,24 @@ func (c *steadyClock) hear(s *stamp) {
 	origin := time.Duration(s.nanos) - elapsed
 	b := c.bearings[s.timeline]
 	if b == nil {
-		b = &bearing{origin: origin, paceFrom: s.nanos}
+		b = &bearing{origin: origin, heardAt: elapsed, paceFrom: s.nanos, paceOrigin: origin}
 		c.bearings[s.timeline] = b
 	}
+	drift := (elapsed - b.heardAt) / maxDrift
 	switch {
 	case s.boot == c.boot && s.boot != 0 && s.elapsed <= elapsed:
 		b.origin, b.current = time.Duration(s.nanos)-s.elapsed, true
-	case origin > b.origin+clockTolerance:
-		b.origin, b.current, b.paceFrom = origin, false, s.nanos
+		b.paceOrigin = b.origin
+	case origin > b.paceOrigin+clockTolerance:
+		b.origin, b.current = max(b.origin, origin), false
+		b.paceFrom, b.paceOrigin = s.nanos, b.origin
 	case origin < b.origin-clockTolerance:
 		// The stamp is late, or this machine's clock runs fast. Give way no faster than clocks drift.
-		b.origin = max(origin+clockTolerance, b.origin-(elapsed-b.heardAt)/maxDrift)
+		b.origin = max(origin+clockTolerance, b.origin-drift)
+		b.paceFrom, b.paceOrigin = s.nanos, min(b.paceOrigin, b.origin)
 	default:
 		b.origin = max(b.origin, origin)
+		b.paceOrigin = min(b.paceOrigin+drift, b.origin)
 		b.current = b.current || time.Duration(s.nanos-b.paceFrom) >= keptPaceFor
 	}
 	b.heardAt, c.timeline, c.uncounted = elapsed, s.timeline, s.uncounted
@@ -124,7 +133,8 @@ func (c *steadyClock) lead(hasKeys bool) {
 		// Stamps that were written since this engine started came without delay, so
 		// a step of the wall clock since then is no downtime.
 		downtime := min(wall, c.startOrigin) - base.dateOrigin()
-		if downtime > plausibleDowntime {
+		// Format 1 wrote no time while it was idle, so a long gap after it is no sign of a wrong clock.
+		if downtime > plausibleDowntime && c.timeline != format1Timeline {
 			c.uncounted = downtime
 		} else if downtime > 0 {
 			base.origin += downtime

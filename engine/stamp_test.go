@@ -396,3 +396,62 @@ func (m *clockModel) charge(key int) limit.Decision {
 	d.ResetAtMs = m.date(m.ends[key]).UnixMilli()
 	return d
 }
+
+// Stamps that are close together each move a replaying engine's time only a little.
+func TestReplayingABusyLogDoesNotPassForFollowingALeader(t *testing.T) {
+	const busy, down = 3 * time.Second, 10 * time.Minute
+	for _, every := range []time.Duration{5 * time.Millisecond, 100 * time.Millisecond, 200 * time.Millisecond} {
+		for _, stall := range []time.Duration{0, busy} { // before the replay's second change set
+			f := newFixture(t)
+			first := f.spend()
+			feed := f.Lead()
+			var log [][]byte
+			for i := range busy / every {
+				f.clock.Advance(every)
+				f.charge(fmt.Sprint(i), oncePerMonth)
+				log = append(log, nextChanges(feed))
+			}
+			f.clock.Advance(down)
+
+			f = replay(t, f.clock.Rebooted(), first)
+			f.clock.Advance(stall)
+			for _, p := range log {
+				f.apply(p)
+			}
+			f.Lead()
+			assert.Equal(t, waitsAfter(busy+down+stall), f.waits(), "every %v, stalled for %v", every, stall)
+			assert.Zero(t, f.ClockDoubt())
+		}
+	}
+}
+
+func TestAFollowerOfABusyLeaderNeedsNoWallClock(t *testing.T) {
+	c := newTrio(t)
+	c.log = append(c.log, c.nodes[0].spend())
+	c.advance(time.Minute)
+	ahead := c.nodes[1].clock.Rebooted()
+	ahead.StepWall(30 * time.Minute)
+	c.restart(1, ahead)
+	for range 200 {
+		c.commit(0)
+		c.advance(10 * time.Millisecond)
+	}
+	c.elect(1)
+	assert.Equal(t, waitsAfter(time.Minute+2*time.Second), c.nodes[1].waits())
+}
+
+func TestAnUpgradeAfterAQuietSpellStartsOnTheRightDate(t *testing.T) {
+	f := newFixture(t)
+	log := withoutStamps(t, f.spend())
+	log = binary.AppendUvarint(append(log, 2), uint64(enginetest.Start.UnixNano()))
+	f.clock.Advance(2 * oneDay)
+
+	f = replay(t, f.clock, log)
+	f.Lead()
+	assert.Equal(t, f.clock.Wall(), f.date())
+	assert.Equal(t, waitsAfter(2*oneDay), f.waits())
+	hourly := per(kinds["sliding"], 1, time.Hour)
+	f.charge("new", hourly)
+	f.clock.Advance(engine.DoubtFor)
+	assert.False(t, f.charge("new", hourly).Allowed, "the quiet spell must not age what came after it")
+}
