@@ -46,7 +46,11 @@ func (m *Middleware) cost(r *http.Request) int64 {
 // allow does not use the request's context, which the caller can cancel at will
 // by closing its half of the connection. The client's timeout bounds the call.
 func (c *charge) allow(token string) (client.Decision, error) {
-	return c.limiter.Allow(context.Background(), c.key, client.Cost(c.cost), client.Token(token))
+	var ttl client.CallOption
+	if token != "" {
+		ttl = client.TTL(refundableFor)
+	}
+	return c.limiter.Allow(context.Background(), c.key, client.Cost(c.cost), client.Token(token), ttl)
 }
 
 // reject answers a request whose charge was refused or failed. The handler will

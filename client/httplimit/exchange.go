@@ -33,6 +33,8 @@ func (x *exchange) end(h http.Header, complete bool) {
 		x.undoRefunds()
 	case x.preflight && answersPreflight(x.status, h, x.bodyBytes):
 		x.refundAll()
+	default:
+		x.retryOwedRefunds()
 	}
 }
 

@@ -2,6 +2,7 @@ package httplimit
 
 import (
 	"cmp"
+	"context"
 	"log/slog"
 	"net/http"
 	"strings"
@@ -36,9 +37,9 @@ func (m *Middleware) logLimiterError(r *http.Request, err error) {
 	})
 }
 
-func (m *Middleware) logRefundError(r *http.Request, err error) {
+func (m *Middleware) logRefundError(ctx context.Context, err error) {
 	m.logs.refundError.Do(func() {
-		m.logger().WarnContext(r.Context(), "httplimit: a refund failed, so the request may still count", "error", err)
+		m.logger().WarnContext(ctx, "httplimit: a refund failed, so the request may still count", "error", err)
 	})
 }
 

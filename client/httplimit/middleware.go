@@ -71,6 +71,7 @@ type Middleware struct {
 	table    table
 	resolver *clientip.Resolver
 	logs     logThrottles
+	owed     owedRefunds
 
 	limits, resets numerals
 }

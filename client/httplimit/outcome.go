@@ -2,8 +2,10 @@ package httplimit
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"slices"
+	"time"
 
 	"rlserver/client"
 )
@@ -21,6 +23,10 @@ func StatusIs(statuses ...int) func(Outcome) bool {
 	return func(o Outcome) bool { return slices.Contains(statuses, o.Status) }
 }
 
+// refundableFor is the TTL of a reservation's token. With none, the server would keep
+// a token for every request that counts, until the end of a month's quota.
+const refundableFor = 15 * time.Minute
+
 // A reservation is a charge that may be refunded. It is made before the handler
 // runs: if failures were charged afterwards, any number of parallel guesses would
 // pass before the first was counted.
@@ -30,6 +36,7 @@ type reservation struct {
 	decision client.Decision
 	refundIf func(Outcome) bool // nil for a preflight
 	refunded bool
+	owed     bool // the refund did not reach the server
 }
 
 // settle refunds the reservations that the outcome does not count against, and
@@ -52,8 +59,9 @@ func (x *exchange) settle(status int, h http.Header) {
 
 func (x *exchange) refund(res *reservation) {
 	_, err := res.limiter.Settle(context.Background(), res.key, res.token, 0)
-	if err != nil {
-		x.m.logRefundError(x.request, err)
+	res.owed = errors.Is(err, client.ErrUnavailable)
+	if err != nil && !res.owed {
+		x.m.logRefundError(x.request.Context(), err)
 	}
 	// A fallback's charge is in this process, and is refunded in an outage too.
 	res.refunded = err == nil || res.decision.Degraded
@@ -62,6 +70,16 @@ func (x *exchange) refund(res *reservation) {
 func (x *exchange) refundAll() {
 	for i := range x.reservations {
 		x.refund(&x.reservations[i])
+	}
+	x.retryOwedRefunds()
+}
+
+// retryOwedRefunds is called once the refunds can no longer be undone.
+func (x *exchange) retryOwedRefunds() {
+	for _, res := range x.reservations {
+		if res.owed {
+			x.m.refundLater(res.charge, res.token)
+		}
 	}
 }
 

@@ -36,8 +36,9 @@ type Scope struct {
 	// guesses cannot exceed the limit, and is refunded before its response is sent.
 	//
 	// The charge stays if the handler writes nothing, flushes before it has chosen
-	// a status, panics or hijacks the connection, or if the caller hangs up first.
-	// A request that one of the scope's limiters refuses costs nothing in the others.
+	// a status, panics, hijacks the connection or takes over 15 minutes to answer, or if
+	// the caller hangs up first. A request that one of the scope's limiters refuses
+	// costs nothing in the others.
 	RefundIf func(Outcome) bool
 }
 
