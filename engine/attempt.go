@@ -5,12 +5,12 @@ import "time"
 // A script finds out which keys it needs as it runs. Locking all of them for
 // it would run scripts one at a time, and waiting for a lock out of order could
 // deadlock. So it never waits while it holds locks: if the next one is not free,
-// its changes are taken back, and it starts again with that lock among the first.
-// The set only grows, so this ends.
+// its changes are rolled back, and it starts again with that lock among the first.
+// The set of locks only grows, so the retries end.
 
 // Attempt is Change for an act that may turn out to need more locks, or fail half
 // way. act calls Extend before it uses a key. If it returns false, its changes
-// are taken back; and if Extend had failed, it is then called again.
+// are rolled back; and if Extend had failed, it is then called again.
 //
 // The time is read once the locks are held, so two attempts on one key never
 // see it in the wrong order. Inside Run, Attempt uses the locks and time of
@@ -41,9 +41,9 @@ func (tx *Tx) Extend(locks Locks) bool {
 			tx.missed = l
 			return false
 		}
-		// Its keys must be from an earlier microsecond, the finest time that
-		// a script can see, and may well take for unique. And it must not be
-		// in a later epoch than the attempt; see Feed.
+		// The stripe must have been last used in an earlier microsecond: that is the
+		// finest time a script can see, and scripts use it as a unique ID. The
+		// stripe must also not be in a later epoch than the attempt; see Feed.
 		if s.nanos > tx.nanos-int64(time.Microsecond) || s.epoch > tx.epoch {
 			s.mu.Unlock()
 			tx.missed = l

@@ -5,7 +5,7 @@ import (
 	"rlserver/engine/internal/undo"
 )
 
-// A journal is what a Tx needs to take its changes back.
+// A journal is the undo log of a Tx: what it needs to roll its changes back.
 type journal struct {
 	marks   []mark // one for each call of undoably that is under way
 	keys    []oldKey
@@ -27,8 +27,8 @@ type oldKey struct {
 	flushed  *database
 }
 
-// undoably calls act, and takes its changes back if it says so, or panics, or is
-// the outermost and has added more than fits.
+// undoably calls act, and rolls its changes back if it returns false or panics.
+// The outermost call also rolls back, with ErrFull, if they exceed the memory cap.
 func (tx *Tx) undoably(act func() (keep bool)) (err error) {
 	j, db, keep := &tx.journal, tx.db, false
 	outermost := !j.open()
@@ -40,7 +40,7 @@ func (tx *Tx) undoably(act func() (keep bool)) (err error) {
 		marks := j.marks[:len(j.marks)-1]
 		if !keep {
 			from := j.marks[len(marks)]
-			j.marks = nil // going back is not itself noted
+			j.marks = nil // so that the rollback is not itself journaled
 			tx.rollBack(from)
 			tx.db = db
 		}
@@ -56,7 +56,7 @@ func (tx *Tx) undoably(act func() (keep bool)) (err error) {
 }
 
 // Then calls f once the changes so far are sure to stay, with their locks still
-// held. If they are taken back, it never does.
+// held. If they are rolled back, f is never called.
 func (tx *Tx) Then(f func()) {
 	if tx.journal.open() {
 		tx.journal.then = append(tx.journal.then, f)
@@ -74,8 +74,9 @@ func (tx *Tx) rollBack(to mark) {
 			tx.swapDatabase(old.db, old.flushed).release()
 			continue
 		}
-		// A small value gets a new cell, or a key that is refused room at the
-		// cap would keep it. The Feed knows already of a key that was absent.
+		// Drop a small value before restoring it, so that it gets a cell of its old
+		// size: otherwise a write refused at the memory cap would keep the larger one.
+		// Dropping tells the Feed nothing, which is right for a key that was absent.
 		if s := tx.find(old.key); s.Exists() && old.value.object == nil {
 			tx.drop(s)
 		}
@@ -90,7 +91,7 @@ func (tx *Tx) rollBack(to mark) {
 
 func (j *journal) open() bool { return len(j.marks) > 0 }
 
-// undo returns where to note changes in place, or nil if they are final.
+// undo returns the log for changes made in place, or nil if they cannot be rolled back.
 func (j *journal) undo() *undo.Log {
 	if !j.open() {
 		return nil
@@ -98,7 +99,7 @@ func (j *journal) undo() *undo.Log {
 	return j.objects
 }
 
-// save notes what is in s.
+// save records the key in s, before it changes.
 func (j *journal) save(db int, s *slot) {
 	if n := len(j.keys); n > j.marks[len(j.marks)-1].keys && j.keys[n-1].is(db, s.key) {
 		return

@@ -45,7 +45,7 @@ func (h *largeHash) put(name string, f hashField, back *undo.Log) {
 	h.replace(name, old, f, back)
 }
 
-// replace is the one change that a large hash knows.
+// replace makes every change to a large hash: adding, setting and deleting a field.
 func (h *largeHash) replace(name string, old, f hashField, back *undo.Log) {
 	if back != nil {
 		// The name may share its allocation with f's value, and must not keep that alive.

@@ -26,7 +26,7 @@ func hashCommands() []*command {
 	}
 }
 
-// onHash makes a handler of one that cannot fail once it has its hash.
+// onHash returns a handler that opens the hash at the key, and calls a function that cannot fail.
 func onHash(run func(c *Context, h collection.Hash, args [][]byte)) handler {
 	return func(c *Context, args [][]byte) error {
 		return c.tx.Hash(c.keys[0], func(h collection.Hash) error {

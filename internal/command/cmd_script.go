@@ -72,8 +72,9 @@ func evalWith(find func(*Context, []byte) (*script.Script, error)) handler {
 // errStartAgain cuts short a script that needs a lock which it cannot wait for.
 var errStartAgain = errors.New("it has to start again")
 
-// restFactor is how much longer a client rests than its script ran before it was
-// cut short, up to maxRest. It leaves the script's locks to others most of the time.
+// After a script is cut short, its client's next command is delayed by restFactor
+// times as long as the script ran, up to maxRest. A client that repeats the script
+// then leaves its locks free most of the time.
 const (
 	restFactor = 25
 	maxRest    = time.Second
@@ -164,6 +165,9 @@ func (c *Context) owns(keys []engine.Key) bool {
 	}
 	return true
 }
+
+// CountError implements script.Host.
+func (h *scriptHost) CountError(text string) { h.ctx.service.counters.countError(text) }
 
 // Log implements script.Host.
 func (h *scriptHost) Log(level slog.Level, message string) {

@@ -64,8 +64,12 @@ func AppendFloat(b []byte, f float64) []byte {
 	var buffer [32]byte
 	mantissa, power, _ := bytes.Cut(strconv.AppendFloat(buffer[:0], f, 'e', -1, 64), []byte("e"))
 	exponent, _ := strconv.Atoi(string(power))
-	_, fraction, _ := bytes.Cut(mantissa, []byte("."))
-	if decimals := len(fraction) - exponent; -8 < decimals && decimals < 7 {
+	first, fraction, _ := bytes.Cut(mantissa, []byte("."))
+	switch decimals := len(fraction) - exponent; {
+	case 0 < decimals && decimals < 7 && exponent > 0: // a timestamp, whose digits need not be found again
+		b = append(append(b, first...), fraction[:exponent]...)
+		return append(append(b, '.'), fraction[exponent:]...)
+	case -8 < decimals && decimals < 7:
 		return strconv.AppendFloat(b, f, 'f', -1, 64)
 	}
 	b = append(append(b, mantissa...), 'e', power[0])

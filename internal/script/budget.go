@@ -18,9 +18,9 @@ const (
 	maxArrayLength = 1 << 20
 )
 
-// A script that has run out of time gets only probationRunTime, until it has not
-// done so for probation. A client that repeats it would otherwise hold the locks
-// of its keys, and in a cluster their shard's commits, for a second each time.
+// A script that has run out of time is limited to probationRunTime, until probation
+// passes with no further timeout. A client that repeats it would otherwise hold the
+// locks of its keys, and in a cluster their shard's commits, for a second each time.
 const (
 	probation        = time.Minute
 	probationRunTime = 10 * time.Millisecond
@@ -64,7 +64,7 @@ type Budget struct {
 
 	maxTime time.Duration
 	spent   time.Duration
-	paused  bool // a gap has been put down to a pause
+	paused  bool // one long gap has been counted as pauseCost
 	retried bool
 }
 
@@ -79,7 +79,7 @@ type meter struct {
 	unchecked int
 	checkedAt time.Time
 
-	heapAt    time.Duration // when it was last looked at
+	heapAt    time.Duration // the time spent when the heap was last measured
 	leastHeap uint64
 }
 

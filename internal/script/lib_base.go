@@ -181,6 +181,9 @@ func baseToNumber(s state) int {
 
 // toNumber is Lua's tonumber, in base 10.
 func (v *vm) toNumber(value lua.LValue) lua.LValue {
+	if _, ok := value.(lua.LNumber); ok {
+		return value
+	}
 	if n, ok := toNumber(value); ok {
 		return v.arena.number(n)
 	}

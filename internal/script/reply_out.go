@@ -83,6 +83,7 @@ func (v *vm) writeArray(table *lua.LTable, depth int) {
 // writeTyped writes a table such as {ok="OK"}, and reports whether it was one.
 func (v *vm) writeTyped(table *lua.LTable, depth int) bool {
 	if text, ok := errorText(table); ok {
+		v.host.CountError(text)
 		v.out.Error(text)
 	} else if text, ok := table.RawGetString("ok").(lua.LString); ok {
 		v.out.Status(string(text))

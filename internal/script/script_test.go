@@ -22,6 +22,7 @@ func (noHost) Call(_ [][]byte, out resp.Replier) error {
 	return nil
 }
 
+func (noHost) CountError(string)      {}
 func (noHost) Log(slog.Level, string) {}
 
 // run fails the test if a script meets a fault of ours, as opposed to its own.

@@ -13,7 +13,7 @@ import (
 //
 //   - on entering any function written in Go, and in the loops of those;
 //   - before every instruction, unless the rewriter has found that it cannot run
-//     for long outside such functions.
+//     for long between calls of such functions.
 
 const tickEvery = 10 * time.Millisecond
 
