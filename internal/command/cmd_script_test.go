@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"slices"
-
 	"testing"
 
 	"github.com/stretchr/testify/assert"
