@@ -35,19 +35,26 @@ func (tx *Tx) decide(k Key, r *limit.Request, d *limit.Decision) error {
 	if err != nil {
 		return err
 	}
-	// At the memory cap, a refusal must not become OOM. So the few bytes of its
-	// lockout do not count as growth, and a key that is absent gets no lockout.
 	switch {
 	case !changed:
 	case (d.Allowed || r.Force) && !r.Peek:
 		tx.storeLimits(s, limits)
-	case s.Exists() || tx.engine.memory.takesNewKeys():
+	default:
+		tx.storeUncharged(s, limits)
+	}
+	d.ToWallClock(tx.skewMs)
+	return nil
+}
+
+// storeUncharged stores limits that a refusal or a peek has changed. At the memory
+// cap, a refusal must not become OOM. So the few bytes of its lockout do not count
+// as growth, and a key that is absent gets no lockout.
+func (tx *Tx) storeUncharged(s *slot, limits *limit.Set) {
+	if s.Exists() || tx.engine.memory.takesNewKeys() {
 		grown := tx.grown
 		tx.storeLimits(s, limits)
 		tx.grown = grown
 	}
-	d.ToWallClock(tx.skewMs)
-	return nil
 }
 
 // Acquire answers a valid claim on k, in d, and gives the lease if it is allowed.
@@ -75,11 +82,52 @@ func (tx *Tx) Settle(k Key, t limit.Settlement) (settled bool, err error) {
 	err = tx.withLimits(k, func(limits *limit.Set) (known bool, err error) {
 		known, settled, err = limits.Settle(t, tx.now)
 		if known && !tx.engine.keepsSettledTokens() {
-			limits.Forget(t.Token)
+			limits.ForgetSettled(t.Token, tx.now)
 		}
 		return known, err
 	})
 	return settled, err
+}
+
+// Finish settles a valid token on k, in each unit that costs names, and releases
+// the lease that it holds. It reports whether k knew the token.
+func (tx *Tx) Finish(k Key, token string, costs []limit.Cost) (known bool, err error) {
+	err = tx.withLimits(k, func(limits *limit.Set) (_ bool, err error) {
+		known, err = limits.Finish(token, costs, tx.now)
+		if known && !tx.engine.keepsSettledTokens() {
+			limits.ForgetSettled(token, tx.now)
+		}
+		return known, err
+	})
+	return known, err
+}
+
+// Reset forgets the counts, tokens, leases, lockouts and ban on k, and reports
+// whether it had any. Its plan, overrides and closed totals stay.
+func (tx *Tx) Reset(k Key) (had bool, err error) {
+	err = tx.withLimits(k, func(limits *limit.Set) (bool, error) {
+		had = limits.ForgetCounts(tx.now)
+		return true, nil
+	})
+	return had, err
+}
+
+// Unban lifts the ban and the lockouts on k, and reports whether it had any.
+func (tx *Tx) Unban(k Key) (had bool, err error) {
+	err = tx.withLimits(k, func(limits *limit.Set) (bool, error) {
+		had = limits.Unban(tx.now)
+		return had, nil
+	})
+	return had, err
+}
+
+// Used returns how much counts on k against a limit. It may be more than the limit allows.
+func (tx *Tx) Used(k Key, l *limit.Limit) (used int64, err error) {
+	err = tx.withLimits(k, func(limits *limit.Set) (bool, error) {
+		used = limits.Used(l, tx.now)
+		return false, nil
+	})
+	return used, err
 }
 
 // Ban refuses every decision on k for a valid length of time, or limit.Forever.

@@ -33,6 +33,9 @@ func (e *Engine) DecideAll(parts []Part) (verdict limit.Decision, err error) {
 	if len(parts) == 0 {
 		return verdict, errors.New("a group needs at least one limit")
 	}
+	if len(parts) > MaxParts {
+		return verdict, ErrTooManyParts
+	}
 	var locks Locks
 	for i := range parts {
 		if err := parts[i].Validate(); err != nil {

@@ -28,6 +28,10 @@ const (
 	// EndOfAlgorithms is above them all, for the length of an array.
 	EndOfAlgorithms
 
+	// waiting is the kind of the queue beside a bucket; see delay.go.
+	waiting Algorithm = idAlgorithm - 3
+	// annexSection is no state. In the stored form, a key's annex follows it.
+	annexSection Algorithm = idAlgorithm - 2
 	// tokenSection is no state. In the stored form, a key's tokens follow it.
 	tokenSection Algorithm = idAlgorithm - 1
 	// shut is the kind of a lockout or a ban, which have only an end.

@@ -1,6 +1,8 @@
 package limit
 
 import (
+	"math"
+	"slices"
 	"sort"
 	"unsafe"
 
@@ -43,14 +45,35 @@ type chunks struct {
 	refunds deque.Deque[int64]
 
 	unsaved        int // chunks that were added since the last save
+	unsavedPops    int // chunks that the last save had, and that have left the back
 	unsavedRefunds []chunkRefund
 	noting         bool // unsavedRefunds is complete; if not, the next save is whole
 }
 
 type chunkRefund struct {
 	number int
-	amount int64
+	amount int64 // or chunkPopped
 }
+
+// chunkPopped in a list of refunds cancels the earlier ones from that chunk.
+const chunkPopped = -1
+
+// withoutPopped removes from a list the refunds that are cancelled.
+func withoutPopped(refunds []chunkRefund) []chunkRefund {
+	firstPopped, kept := math.MaxInt, len(refunds)
+	for _, r := range slices.Backward(refunds) {
+		switch {
+		case r.amount == chunkPopped:
+			firstPopped = min(firstPopped, r.number)
+		case r.number < firstPopped:
+			kept--
+			refunds[kept] = r
+		}
+	}
+	return refunds[kept:]
+}
+
+func (c *chunks) markSaved() { c.unsaved, c.unsavedPops, c.unsavedRefunds, c.noting = 0, 0, nil, true }
 
 // width returns how many chunks the node at index i covers.
 func (c *chunks) width(i int) int {
@@ -106,7 +129,33 @@ func (c *chunks) reduce(at, amount int64, back *undo.Log) {
 	}
 	changed.set(changed.run().reduced(at, amount))
 	c.addRefund(i, amount, back)
+	c.noteUnsaved(i, amount)
+}
 
+// popBack removes the last chunk, and returns it with what had been refunded from
+// it. The positions of the other chunks fall by that much.
+func (c *chunks) popBack(back *undo.Log) (last chunk, refunded int64) {
+	i := c.Len() - 1
+	slot := c.At(i)
+	last, refunded = *slot, c.refundedFrom(i)
+	if back != nil {
+		before := last
+		back.Add(func() { *slot = before })
+	}
+	if c.refunds.Len() > 0 {
+		c.addRefund(i, -refunded, back)
+		c.refunds.DropBack(1)
+	}
+	c.DropBack(1)
+	if c.noteUnsaved(i, chunkPopped); c.unsaved > 0 {
+		c.unsaved--
+	} else {
+		c.unsavedPops++
+	}
+	return last, refunded
+}
+
+func (c *chunks) noteUnsaved(i int, amount int64) {
 	if c.noting = c.noting && len(c.unsavedRefunds) < c.Len(); c.noting {
 		c.unsavedRefunds = append(c.unsavedRefunds, chunkRefund{c.dropped + i, amount})
 	} else {

@@ -12,49 +12,68 @@ import (
 //
 // Returning a Decision by value, through each layer, took 8% of the server's time.
 func (s *Set) Decide(r *Request, now int64, d *Decision) (changed bool, err error) {
-	id := r.stateID()
+	if r.Algorithm == Lease {
+		if err := s.CheckRoom(now, r); err != nil {
+			return false, err
+		}
+		return s.acquire(new(r.claim()), r.Peek, r.Force, now, d), nil
+	}
+	id := s.idOf(&r.Limit)
 	found := s.find(id, now)
 	st := found.state
-	if st == nil && len(s.states) >= MaxPerKey || r.ID != "" || r.Force {
+	if st == nil && len(s.states) >= MaxPerKey || r.ID != "" || r.Force || r.Delay != 0 {
 		if err := s.CheckRoom(now, r); err != nil {
 			return false, err
 		}
 	}
 	if st != nil && r.Algorithm == Bucket && r.Max > st.drain.rate {
-		bucket{}.move(st, now, 0, r.Max)
-		s.tokens.mayLapse(now)
+		s.raiseRate(st, now, r.Max)
 		changed = true
 	}
 	check(st, r, now, d)
-	// Only a ban holds up a charge that is sent again. That charge has to
-	// outlast the ban, or by then the call is a new one.
-	var repeatsUntil int64
+	var repeats bool
 	if r.ID != "" {
-		repeatsUntil = s.repeatsUntil(st, r.ID, now)
+		var decided bool
+		if repeats, decided = s.checkRepeat(&found, r, now, d); decided {
+			return changed, nil
+		}
 	}
-	if repeatsUntil > max(now, found.banEnd) {
-		found.onlyBan(now, d)
-		return changed, nil
+	if r.Delay != 0 {
+		s.delay(st, r, now, d)
+		if d.Allowed && r.Algorithm == Bucket && !canPad(d.RetryAfterMs, r.Max, id.window()) {
+			return changed, errOwed
+		}
 	}
 	if !d.Allowed && r.Lockout != 0 && !r.Peek && found.lockoutEnd == 0 && found.banEnd == 0 {
 		found.lockoutEnd, changed = s.lockOut(st, r, now), true
-		st = nil // it may have moved
+		st, id = nil, s.idOf(&r.Limit) // the state may have moved, and the unit may be new
 	}
 	if r.AnyLockout {
 		found.lockoutEnd = max(found.lockoutEnd, s.lastLockoutEnd(now))
 	}
 	found.finish(r, now, d)
-	if forced := r.Force && repeatsUntil <= now; !d.Allowed && !forced || r.Peek || r.Cost == 0 {
+	if forced := r.Force && !repeats; !d.Allowed && !forced || r.Peek {
 		return changed, nil
+	}
+	if r.Cost == 0 {
+		return s.deferCost(id, r, now, d) || changed, nil
 	}
 
 	if st == nil || found.anyEnded {
-		st = s.openLimit(id, r.Calendar.dayAndZone(), now)
+		st = s.openLimit(s.withUnit(id, r.Unit), r.Calendar.settings(), now)
 	}
-	if r.ID == "" {
+	if r.Keep != 0 {
+		s.keep(st, r.Keep.Milliseconds())
+	}
+	switch {
+	case d.Allowed && d.RetryAfterMs > 0:
+		s.chargeWaiter(st, r, now, d)
+		return true, nil
+	case r.ID == "":
 		id.algorithm().charge(st, now, r.Cost, r.Max)
-	} else {
-		s.chargeToken(st, r, now)
+	default:
+		s.openTokens()
+		s.noteCharge(st, r, s.chargeAt(st, now, r.Cost, r.Max), now, now)
 	}
 	if d.Allowed {
 		d.Remaining -= r.Cost
@@ -67,11 +86,27 @@ func (s *Set) Decide(r *Request, now int64, d *Decision) (changed bool, err erro
 	return true, nil
 }
 
+// checkRepeat reports whether r is a call that is sent again while its charge
+// counts, and whether it has decided r for that reason. Only a ban, or the wait that
+// the call was first given, holds up such a call. But if its charge does not
+// outlast the ban, then by the time that it can pass it is a new call.
+func (s *Set) checkRepeat(f *found, r *Request, now int64, d *Decision) (repeats, decided bool) {
+	until, actAt := s.repeatsUntil(f.state, r, now)
+	if until <= max(now, f.banEnd) {
+		return until > now, false
+	}
+	if d.wait(max(0, actAt-now), r); r.Shadow {
+		d.Allowed, d.RetryAfterMs = true, 0
+	}
+	f.shut(0, now, d)
+	return true, true
+}
+
 // openLimit returns the live state of a limit, or a new one, to be charged.
-func (s *Set) openLimit(id, dayAndZone stateID, now int64) *state {
+func (s *Set) openLimit(id, settings stateID, now int64) *state {
 	st := s.open(id, now)
 	if st.end == 0 && id.followsWallClock() {
-		st.calendar = dayAndZone
+		st.calendar = settings
 		st.end = st.storedID().nextBoundary(now-s.skewMs) + s.skewMs
 	}
 	return st
@@ -79,19 +114,19 @@ func (s *Set) openLimit(id, dayAndZone stateID, now int64) *state {
 
 // check sets d to the decision on r by its count alone. st is nil if nothing counts.
 func check(st *state, r *Request, now int64, d *Decision) {
-	most := r.capacity()
+	most, cost := r.capacity(), r.needs()
 	*d = Decision{Limit: max(most, r.Burst), Remaining: most, ResetAtMs: now}
 	if st != nil {
 		d.Remaining = max(0, most-st.id.algorithm().used(st, now))
 		d.ResetAtMs = st.end
 	}
 	switch {
-	case r.Cost <= d.Remaining:
+	case cost <= d.Remaining:
 		d.Allowed = true
-	case r.Cost > most:
+	case cost > most:
 		d.RetryAfterMs = Never
 	default:
-		d.RetryAfterMs = st.id.algorithm().freeAt(st, now, most-r.Cost) - now
+		d.RetryAfterMs = st.id.algorithm().freeAt(st, now, most-cost) - now
 	}
 }
 
@@ -106,7 +141,7 @@ func (f *found) applyTo(r *Request, now int64, d *Decision) {
 	if r.Shadow && f.banEnd != 0 {
 		f.onlyBan(now, d)
 	} else {
-		f.apply(r.Cost, now, d)
+		f.apply(r.needs(), now, d)
 	}
 }
 
@@ -133,6 +168,8 @@ func (f *found) apply(cost, now int64, d *Decision) {
 	case until == 0:
 	case until == endless || d.RetryAfterMs == Never:
 		d.Allowed, d.RetryAfterMs = false, Never
+	case d.Allowed:
+		d.Allowed, d.RetryAfterMs = false, until-now
 	default:
 		d.Allowed, d.RetryAfterMs = false, max(d.RetryAfterMs, until-now)
 	}
@@ -142,16 +179,20 @@ func (f *found) apply(cost, now int64, d *Decision) {
 // meanwhile, or Never. The time may be in the future.
 func (s *Set) WaitFrom(r *Request, at int64) int64 {
 	var d Decision
-	found := s.find(r.stateID(), at)
-	if r.ID != "" && s.repeatsUntil(found.state, r.ID, at) > max(at, found.banEnd) {
-		found.onlyBan(at, &d)
-		return d.RetryAfterMs
+	found := s.find(s.idOf(&r.Limit), at)
+	if r.Algorithm == Lease {
+		s.acquire(new(r.claim()), true, false, at, &d)
+	} else if _, decided := s.checkRepeat(&found, r, at, &d); !decided {
+		if r.AnyLockout {
+			found.lockoutEnd = max(found.lockoutEnd, s.lastLockoutEnd(at))
+		}
+		check(found.state, r, at, &d)
+		s.delay(found.state, r, at, &d)
+		found.finish(r, at, &d)
 	}
-	if r.AnyLockout {
-		found.lockoutEnd = max(found.lockoutEnd, s.lastLockoutEnd(at))
+	if d.Allowed {
+		return 0
 	}
-	check(found.state, r, at, &d)
-	found.finish(r, at, &d)
 	return d.RetryAfterMs
 }
 

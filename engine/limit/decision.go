@@ -28,9 +28,10 @@ type Decision struct {
 }
 
 // Waive turns the refusal of a shadow limit into what its caller is told.
+// A shadow limit makes nobody wait either.
 func (d *Decision) Waive() {
-	if !d.Allowed && !d.Banned {
-		d.Allowed, d.WouldRefuse, d.RetryAfterMs = true, true, 0
+	if !d.Banned {
+		d.Allowed, d.WouldRefuse, d.RetryAfterMs = true, d.WouldRefuse || !d.Allowed, 0
 	}
 }
 

@@ -9,10 +9,14 @@ import (
 // maxShortStates is the most states that a Short set has.
 const maxShortStates = MaxPerKey + 1
 
-// MaxEncodedBytes bounds the length of an encoded Set. A state is at most twelve
-// numbers and a short log. Tokens add six numbers, three for each target, and a small map.
-const MaxEncodedBytes = maxShortStates*(12*binary.MaxVarintLen64+maxShortBytes) +
-	(6+3*MaxPerKey)*binary.MaxVarintLen64 + packed.MaxSmallBytes
+// numberBytes is the length of the longest number that is not negative.
+const numberBytes = binary.MaxVarintLen64 - 1
+
+// MaxEncodedBytes bounds the length of an encoded Set. The largest state is eleven
+// numbers and a short log, with two bytes for its length. Tokens add six numbers,
+// three for each target, and a small map. An annex adds seven numbers to its lists.
+const MaxEncodedBytes = maxShortStates*(11*numberBytes+2+maxShortBytes) +
+	(6+3*MaxPerKey+7)*numberBytes + packed.MaxSmallBytes + maxShortAnnexBytes
 
 // Short reports whether s can be encoded. A Set with a long log, many tokens or
 // leases cannot: it is kept as it is, so that a charge does not copy them.
@@ -22,16 +26,26 @@ func (s *Set) Short() bool {
 			return false
 		}
 	}
-	return len(s.states) <= maxShortStates && s.tokens.short()
+	return len(s.states) <= maxShortStates && s.tokens.short() && (!s.annex.present || s.annex.size() <= maxShortAnnexBytes)
 }
 
 // Encode appends a Short set to b. Times are written as distances from end,
 // its [Set.End], which the caller stores anyway as the key's expiry, so a counter
 // takes about five bytes.
 func (s *Set) Encode(b []byte, end int64) []byte {
+	if s.annex.present {
+		// An assignment may have no end. The distances that follow stay short all the same.
+		countsEnd := s.countsEnd()
+		b = s.annex.encode(append(b, byte(annexID)), end)
+		b, end = appendNumber(b, end-countsEnd), countsEnd
+	}
 	for i := range s.states {
 		st := &s.states[i]
-		b = appendNumber(b, int64(st.storedID()))
+		if st.keepMs == 0 {
+			b = appendNumber(b, int64(st.storedID()))
+		} else {
+			b = st.appendKeptID(b)
+		}
 		b = appendNumber(b, end-st.end)
 		if st.id.isLimit() {
 			b = st.id.algorithm().encode(b, st)
@@ -47,15 +61,24 @@ func (s *Set) Encode(b []byte, end int64) []byte {
 // for use at now. The set refers to b from then on, but never writes to it.
 func (s *Set) Decode(b []byte, end, now int64) {
 	s.Reset()
-	calendars := 0
-	for i := 0; i < len(b); {
-		var id, early int64
+	var early int64
+	i, calendars := 0, 0
+	if len(b) > 0 && stateID(b[0]) == annexID {
+		early, i = readNumber(b, s.annex.decode(b, 1, end))
+		end -= early
+	}
+	for i < len(b) {
+		var id int64
 		if id, i = readNumber(b, i); stateID(id) == tokensID {
 			i = s.decodeTokens(b, i, end)
 			continue
 		}
+		st := s.add(stateID(id &^ idKept))
+		if id&idKept != 0 {
+			st.keepMs, i = readNumber(b, i)
+			st.endSkewMs, i = readNumber(b, i)
+		}
 		early, i = readNumber(b, i)
-		st := s.add(stateID(id))
 		if st.end = end - early; id&idCalendar != 0 {
 			st.id, st.calendar = st.id.split()
 			calendars++
@@ -69,13 +92,18 @@ func (s *Set) Decode(b []byte, end, now int64) {
 	}
 }
 
+// appendKeptID appends the stored ID of a state that has a keepMs, and what it has for that.
+func (st *state) appendKeptID(b []byte) []byte {
+	return appendInts(b, int64(st.storedID()|idKept), st.keepMs, st.endSkewMs)
+}
+
 // encodeTokens appends the tokens, and what each state keeps for their sake.
 func (s *Set) encodeTokens(b []byte, end int64) []byte {
 	t := s.tokens
 	b = binary.LittleEndian.AppendUint64(b, t.secret)
 	b = appendInts(b, t.serial, end-t.keepUntil, int64(len(t.targets)))
 	for _, to := range t.targets {
-		b = appendInts(b, int64(to.id|to.calendar), to.rate, to.charges)
+		b = appendInts(b, int64(to.id|to.calendar), to.rateOrKeep, to.charges)
 	}
 	for i := range s.states {
 		switch st := &s.states[i]; {
@@ -136,4 +164,11 @@ func readNumber(b []byte, i int) (n int64, next int) {
 		n += (int64(b[i]) - 1) << (shift & 63) // the 1 cancels the last byte's top bit
 	}
 	return n, i + 1
+}
+
+// readBytes is readNumber for a length and that many bytes, which it does not copy.
+func readBytes(b []byte, i int) (contents []byte, next int) {
+	size, i := readNumber(b, i)
+	next = i + int(size)
+	return b[i:next:next], next
 }

@@ -127,7 +127,7 @@ func (s *Set) sweepPage(page int, u Urgency, now int64) (nextDue int64, removed 
 	due := keys[:0]
 	for k, encoded := range s.tokens.byDigest.Entries(page) {
 		head, _ := readNumber(encoded, 0)
-		at := head >> flagBits
+		at := head >> headBits
 		if u != Forgotten || at <= now { // or else keepUntil is bound enough
 			t := decodeToken(encoded, buf[:0])
 			at = t.dueTimes(s.lapsesAt(&t, now))[u]
@@ -157,10 +157,15 @@ func (s *Set) makeRoomFor(k packed.Key, now int64) {
 	}
 }
 
-// Forget removes a token at once. Its charges go on counting.
-func (s *Set) Forget(id string) {
-	if s.tokens != nil {
-		s.tokens.put(s.tokens.digest(id), &token{}, s.back)
+// ForgetSettled removes a token at once, if it is settled. Its charges go on counting.
+func (s *Set) ForgetSettled(id string, now int64) {
+	if s.tokens == nil {
+		return
+	}
+	k := s.tokens.digest(id)
+	var buf [usualCharges]charge
+	if s.remembered(k, now, buf[:0]).settled {
+		s.tokens.put(k, &token{}, s.back)
 		s.closeTokens()
 	}
 }

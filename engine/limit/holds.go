@@ -9,11 +9,11 @@ import (
 	"rlserver/engine/internal/undo"
 )
 
-// A hold is a lease. In format 1, a charge with a token was one too; see upgrade.go.
+// A hold is a lease, or a call in a bucket's queue; see delay.go. In format 1, a charge with a token was one too; see upgrade.go.
 type hold struct {
 	order int64 // when it ends
 	cost  int64 // zero means that there is no such hold
-	mark  int64 // only in format 1
+	mark  int64 // not for a lease
 }
 
 // holds finds holds by name, and adds up those after any order in O(log n).
@@ -92,14 +92,21 @@ func (h *holds) first() *node {
 	return n
 }
 
-// lastOrder returns the highest order, or zero. It may be called on nil.
-func (h *holds) lastOrder() (order int64) {
-	if h != nil {
-		for n := h.root; n != nil; n = n.right {
-			order = n.order
-		}
+// last returns the node with the highest order. There must be one.
+func (h *holds) last() *node {
+	n := h.root
+	for n.right != nil {
+		n = n.right
 	}
-	return order
+	return n
+}
+
+// lastOrder returns the highest order, or zero. It may be called on nil.
+func (h *holds) lastOrder() int64 {
+	if h == nil || h.root == nil {
+		return 0
+	}
+	return h.last().order
 }
 
 func (h *holds) size() int {

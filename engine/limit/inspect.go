@@ -1,5 +1,10 @@
 package limit
 
+import (
+	"cmp"
+	"slices"
+)
+
 // A Report is what counts on a key. Times are Unix milliseconds.
 type Report struct {
 	Limits []Usage
@@ -44,9 +49,17 @@ type LeaseUsage struct {
 
 // Report describes s, with its times moved back by skewMs.
 func (s *Set) Report(now, skewMs int64) (r Report) {
+	s.Assignment(now, skewMs, &r.Assignment)
+	closed := s.closedEntries(now)
+	for _, e := range closed {
+		total := ClosedTotal{e.stored.limit(), e.startMs, e.endMs, e.used}
+		total.Limit.Unit = intern(e.unit)
+		r.Closed = append(r.Closed, total)
+	}
+	slices.SortStableFunc(r.Closed, func(a, b ClosedTotal) int { return cmp.Compare(a.EndMs, b.EndMs) })
 	for i := range s.states {
 		switch st := &s.states[i]; {
-		case now >= st.end:
+		case now >= st.end, st.id.kind() == waiting:
 		case st.id == banID && st.end == endless:
 			r.BannedUntilMs = Never
 		case st.id == banID:
@@ -55,25 +68,40 @@ func (s *Set) Report(now, skewMs int64) (r Report) {
 			r.Leased, r.LeasesEndAtMs = st.holds.costAfter(now), st.end-skewMs
 			st.holds.root.reportLeases(&r, now, skewMs)
 		case st.id.isLimit():
-			r.Limits = append(r.Limits, s.usage(st.storedID(), now, skewMs))
+			r.Limits = append(r.Limits, s.usage(st.storedID(), closed, now, skewMs))
 		case s.find(st.id.shuts(), now).state == nil:
-			r.Limits = append(r.Limits, s.usage(st.storedID().shuts(), now, skewMs))
+			r.Limits = append(r.Limits, s.usage(st.storedID().shuts(), closed, now, skewMs))
 		}
 	}
 	return r
 }
 
-func (s *Set) usage(stored stateID, now, skewMs int64) Usage {
+func (s *Set) usage(stored stateID, closed []closedEntry, now, skewMs int64) Usage {
 	id, _ := stored.split()
-	u, found := Usage{Limit: stored.limit()}, s.find(id, now)
+	u, found := Usage{Limit: s.limitOf(stored)}, s.find(id, now)
 	if st := found.state; st != nil {
 		u.Used, u.ResetAtMs = id.algorithm().used(st, now), st.end-skewMs
+		if id.kind() == Fixed {
+			u.Limit.Keep, u.StartMs = milliseconds(st.keepMs), s.entryOf(st, skewMs, closed).startMs
+		}
 	}
 	if found.lockoutEnd != 0 {
 		u.LockedUntilMs = found.lockoutEnd - skewMs
 	}
 	u.ResetAtMs = max(u.ResetAtMs, u.LockedUntilMs)
 	return u
+}
+
+// Used returns how much counts against a limit. It may be more than the limit allows.
+func (s *Set) Used(l *Limit, now int64) int64 {
+	switch st := s.find(s.idOf(l), now).state; {
+	case st == nil:
+		return 0
+	case l.Algorithm == Lease:
+		return st.holds.costAfter(now)
+	default:
+		return st.id.algorithm().used(st, now)
+	}
 }
 
 func (n *node) reportLeases(r *Report, now, skewMs int64) {

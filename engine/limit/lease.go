@@ -30,6 +30,16 @@ func (c *Claim) Validate() error {
 // has a lease gets the new one in its place. It may keep what it has when others
 // hold too much for a limit that was lowered, since its work goes on either way.
 func (s *Set) Acquire(c *Claim, now int64, d *Decision) (changed bool) {
+	return s.acquire(c, false, false, now, d)
+}
+
+// claim is for a request on a Lease limit. If its caller has to wait for other
+// limits, the lease lasts that much longer.
+func (r *Request) claim() Claim {
+	return Claim{Max: r.Max, TTL: r.MinDelay + r.Window, Holder: r.ID, Cost: r.Cost}
+}
+
+func (s *Set) acquire(c *Claim, peek, force bool, now int64, d *Decision) (changed bool) {
 	*d = Decision{Limit: c.Max, Remaining: c.Max, ResetAtMs: now}
 	found := s.find(leasesID, now)
 	st, own := found.state, hold{}
@@ -50,7 +60,7 @@ func (s *Set) Acquire(c *Claim, now int64, d *Decision) (changed bool) {
 	default:
 		d.RetryAfterMs = firstTime(from, st.end, passesAt) - now
 	}
-	if found.shut(c.Cost, now, d); !d.Allowed || c.Cost == 0 {
+	if found.shut(c.Cost, now, d); !d.Allowed && !force || peek || c.Cost == 0 {
 		return false
 	}
 
@@ -59,7 +69,9 @@ func (s *Set) Acquire(c *Claim, now int64, d *Decision) (changed bool) {
 	s.putHold(st, c.Holder, hold{order: now + c.TTL.Milliseconds(), cost: c.Cost})
 	s.dropEndedHolds(st, now)
 	st.end = st.holds.lastOrder()
-	d.ResetAtMs = st.end
+	if d.ResetAtMs = max(st.end, min(found.banEnd, farFuture)); !d.Allowed {
+		d.Remaining = 0
+	}
 	return true
 }
 
@@ -72,12 +84,15 @@ func (h hold) costAt(t int64) int64 {
 }
 
 // Release ends a holder's lease, and reports whether it had one.
-func (s *Set) Release(holder string, now int64) bool {
+func (s *Set) Release(holder string, now int64) bool { return s.replaceLease(holder, hold{}, now) }
+
+// replaceLease reports whether the holder had a lease. If not, it gets none.
+func (s *Set) replaceLease(holder string, with hold, now int64) bool {
 	st := s.find(leasesID, now).state
 	if st == nil || st.holds.get(holder).costAt(now) == 0 {
 		return false
 	}
-	s.putHold(st, holder, hold{})
+	s.putHold(st, holder, with)
 	st.end = st.holds.lastOrder()
 	s.dropEnded(now)
 	return true

@@ -94,6 +94,14 @@ type Request struct {
 	AnyLockout bool
 }
 
+// needs returns the room that a limit must have for r to pass.
+func (r *Request) needs() int64 {
+	if r.Deferred {
+		return 1
+	}
+	return r.Cost
+}
+
 // ErrForcedPeek is returned for a call that has both Force and Peek.
 var ErrForcedPeek = errors.New("FORCE always charges and PEEK never does: give only one of them")
 

@@ -18,13 +18,13 @@ type span struct {
 func (s *Set) lockOut(st *state, r *Request, now int64) int64 {
 	var excess int64
 	var cause span
-	if st != nil && s.tokens != nil && r.Cost <= r.capacity() {
+	if st != nil && s.tokens != nil && r.needs() <= r.capacity() {
 		a := st.id.algorithm()
-		excess, cause = a.used(st, now)+r.Cost-r.capacity(), a.counted(st, now, s.tokens.serial)
+		excess, cause = a.used(st, now)+r.needs()-r.capacity(), a.counted(st, now, s.tokens.serial)
 		s.tokens.serial += serialStep // later charges get places of their own
 	}
-	lockout := s.open(r.stateID().lockout(), now)
-	lockout.end, lockout.calendar = now+r.Lockout.Milliseconds(), r.Calendar.dayAndZone()
+	lockout := s.open(s.withUnit(s.idOf(&r.Limit), r.Unit).lockout(), now)
+	lockout.end, lockout.calendar = now+r.Lockout.Milliseconds(), r.Calendar.settings()
 	lockout.count, lockout.cause = excess, cause
 	return lockout.end
 }
@@ -61,4 +61,15 @@ func (s *Set) lastLockoutEnd(now int64) (end int64) {
 		}
 	}
 	return end
+}
+
+// Unban ends the ban and every lockout, and reports whether there was any.
+func (s *Set) Unban(now int64) (had bool) {
+	for i := range s.states {
+		if st := &s.states[i]; st.id.kind() == shut && now < st.end {
+			st.end, had = now, true
+		}
+	}
+	s.dropEnded(now)
+	return had
 }

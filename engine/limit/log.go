@@ -151,7 +151,7 @@ func (l *log) dropThrough(cutoff int64) {
 	}
 }
 
-// add records a charge no earlier than the newest.
+// add records a charge. One that is earlier than the newest entry joins that entry.
 func (l *log) add(now, cost int64) {
 	if now > l.newest.at {
 		l.buf = append(l.buf[:0], l.tail.coded...)
@@ -235,6 +235,21 @@ func (l *log) dropRefundedEnd() {
 	}
 	if len(l.tail.coded) == 0 {
 		l.tail.position = l.newest
+	}
+}
+
+// dropRefundedFuture is dropRefundedEnd across chunks, for as long as the newest
+// entry is after now. Otherwise the next charge would be put at that entry's time.
+func (l *log) dropRefundedFuture(now int64, back *undo.Log) {
+	for l.long != nil && l.total == l.newest.before && l.newest.at > now {
+		last, refunded := l.long.popBack(back)
+		if l.long.Len() == 0 {
+			l.long = nil
+		}
+		l.buf = append(l.buf[:0], last.run().coded...)
+		l.total -= refunded
+		l.tail, l.newest = run{last.position, l.buf}, position{last.at, l.total}
+		l.dropRefundedEnd()
 	}
 }
 

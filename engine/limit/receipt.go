@@ -1,6 +1,9 @@
 package limit
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // ReceiptLife is how long a charge can be taken back by its Receipt.
 const ReceiptLife = 30 * time.Second
@@ -12,4 +15,47 @@ type Receipt struct {
 	Token string
 	// LeaseEnd and LeaseCost are the lease that the call's lease replaced, if any.
 	LeaseEnd, LeaseCost int64
+}
+
+// ReceiptFor returns the receipt that r will have if it is charged now.
+func (s *Set) ReceiptFor(r *Request, now int64) Receipt {
+	st := s.find(s.idOf(&r.Limit), now).state
+	switch {
+	case r.needs() == 0:
+		return Receipt{}
+	case st == nil:
+		return Receipt{Token: r.ID}
+	case r.Algorithm == Lease:
+		replaced := st.holds.get(r.ID)
+		return Receipt{r.ID, replaced.order, replaced.cost}
+	}
+	if until, _ := s.repeatsUntil(st, r, now); until > now {
+		return Receipt{}
+	}
+	return Receipt{Token: r.ID}
+}
+
+// TakeBack undoes the charge on a limit that has this receipt, and reports
+// whether it changed s. The token no longer knows of that limit.
+func (s *Set) TakeBack(l *Limit, receipt Receipt, now int64) (changed bool) {
+	switch {
+	case receipt.Token == "":
+		return false
+	case l.Algorithm == Lease:
+		return s.replaceLease(receipt.Token, hold{order: receipt.LeaseEnd, cost: receipt.LeaseCost}, now)
+	case s.tokens == nil:
+		return false
+	}
+	k, target := s.tokens.digest(receipt.Token), s.tokens.targetOf(s.idOf(l))
+	if target < 0 {
+		return false
+	}
+	var buf [usualCharges]charge
+	t := s.remembered(k, now, buf[:0])
+	s.refund(t.charges, target, costOn(t.charges, target), now)
+	t.charges = slices.DeleteFunc(t.charges, func(c charge) bool { return c.target == target })
+	s.tokens.put(k, &t, s.back)
+	s.closeTokens()
+	s.dropEnded(now)
+	return true
 }

@@ -13,7 +13,7 @@ var ErrTooMany = fmt.Errorf("this key already has %d limits, the most it can hol
 
 var errTooManyTargets = fmt.Errorf("the tokens on this key are already charged to %d limits, the most they can be: use another key, or an algorithm and window that it has", maxTargets)
 
-// maxOwed is the most that forcing or settling can bring a limit to. Sums stay far from overflow.
+// maxOwed is the most that forcing, settling or waiting can bring a limit to. Sums stay far from overflow.
 const maxOwed = 1000 * MaxAmount
 
 var errOwed = errors.New("this cost would take what is used past 10^18")
@@ -23,12 +23,18 @@ var errOwed = errors.New("this cost would take what is used past 10^18")
 func (s *Set) CheckRoom(now int64, requests ...*Request) error {
 	newLimits, newTargets := 0, 0
 	for _, r := range requests {
-		if r.Cost == 0 {
+		if r.needs() == 0 {
 			continue
 		}
-		id := r.stateID()
+		id := s.idOf(&r.Limit)
 		found := s.find(id, now)
-		if r.Force && owesTooMuch(found.state, now) {
+		if r.Algorithm == Lease {
+			if r.Force && found.state != nil && found.state.holds.root.sum() > maxOwed {
+				return errOwed
+			}
+			continue
+		}
+		if (r.Force || r.Delay != 0) && owesTooMuch(found.state, now) {
 			return errOwed
 		}
 		if found.state == nil && found.lockoutEnd == 0 {

@@ -14,10 +14,17 @@ const format2 = 0
 // a copy made at the last Save. The numbers of every state are always written.
 // Of a long log, of leases and of tokens, only what has changed is.
 func (s *Set) Save(b []byte, whole bool) []byte {
-	b = append(b, format2)
+	if b = append(b, format2); s.annex.present {
+		b = s.annex.save(appendInts(b, int64(annexID)), whole)
+	}
 	for i := range s.states {
 		st := &s.states[i]
-		b = appendInts(b, int64(st.storedID()), st.end, st.count, st.previous, st.mark)
+		if st.keepMs == 0 {
+			b = appendInts(b, int64(st.storedID()))
+		} else {
+			b = st.appendKeptID(b)
+		}
+		b = appendInts(b, st.end, st.count, st.previous, st.mark)
 		switch {
 		case st.id.kind() == Bucket:
 			b = appendInts(b, st.drain.since, st.drain.rate, st.drain.part)
@@ -45,9 +52,15 @@ func (s *Set) Load(saved []byte) error {
 	if !format1 {
 		saved = saved[1:]
 	}
-	old, oldTokens, r := s.states, s.tokens, codec.NewReader(saved)
-	for s.states, s.tokens = nil, nil; r.More(); {
-		stored := stateID(r.Int())
+	old, oldTokens, oldAnnex, r := s.states, s.tokens, s.annex, codec.NewReader(saved)
+	for s.states, s.tokens, s.annex = nil, nil, (annex{}); r.More(); {
+		written := stateID(r.Int())
+		stored := written &^ idKept
+		if stored == annexID {
+			s.annex = oldAnnex
+			s.annex.load(r)
+			continue
+		}
 		if stored == tokensID {
 			if s.tokens = oldTokens; s.tokens == nil {
 				s.tokens = new(tokenTable)
@@ -62,6 +75,9 @@ func (s *Set) Load(saved []byte) error {
 			st = old[i]
 		}
 		st.id, st.calendar = stored.split()
+		if st.keepMs = 0; written&idKept != 0 {
+			st.keepMs, st.endSkewMs = r.Int(), r.Int()
+		}
 		if err := st.load(r, format1); err != nil {
 			return err
 		}
@@ -131,16 +147,16 @@ func (l *log) load(r *codec.Reader, format1 bool) {
 	}
 }
 
-// save appends the chunks that are new, and then the changes to any: its index,
+// save appends how many chunks have left the back, those that are new, and then the changes to any: its index,
 // what was refunded from it, and its contents. Chunks are dropped at the front,
 // where the first is also cut down, so that one always counts as changed.
 func (c *chunks) save(b []byte, whole bool) []byte {
 	n := c.Len()
-	added, refunds := min(c.unsaved, n), c.unsavedRefunds
+	popped, added, refunds := c.unsavedPops, min(c.unsaved, n), withoutPopped(c.unsavedRefunds)
 	if whole || !c.noting {
-		added, refunds = n, c.allRefunds()
+		popped, added, refunds = 0, n, c.allRefunds()
 	}
-	b = codec.AppendInt(b, int64(added))
+	b = appendInts(b, int64(popped), int64(added))
 	for i := n - added; i < n; i++ {
 		b = appendRun(b, c.At(i).run())
 	}
@@ -151,11 +167,14 @@ func (c *chunks) save(b []byte, whole bool) []byte {
 		i := r.number - c.dropped
 		b = appendRun(appendInts(b, int64(i), r.amount), c.At(i).run())
 	}
-	c.unsaved, c.unsavedRefunds, c.noting = 0, nil, true
+	c.markSaved()
 	return b
 }
 
 func (c *chunks) load(r *codec.Reader, n int) {
+	for range r.Below(c.Len() + 1) {
+		c.popBack(nil)
+	}
 	added := r.Below(n + 1)
 	if r.Err() != nil || n-added > c.Len() {
 		r.Fail()
@@ -171,13 +190,13 @@ func (c *chunks) load(r *codec.Reader, n int) {
 			c.addRefund(i, amount, nil)
 		}
 	}
-	c.unsaved, c.unsavedRefunds, c.noting = 0, nil, true
+	c.markSaved()
 }
 
 func (t *tokenTable) save(b []byte, whole bool) []byte {
 	b = appendInts(b, int64(t.secret), t.serial, t.keepUntil, int64(len(t.targets)))
 	for _, to := range t.targets {
-		b = appendInts(b, int64(to.id|to.calendar), to.rate, to.charges)
+		b = appendInts(b, int64(to.id|to.calendar), to.rateOrKeep, to.charges)
 	}
 	return codec.AppendWith(b, func(b []byte) []byte {
 		return t.steps.Save(b, whole, func(b []byte) []byte {

@@ -12,6 +12,7 @@ import (
 type Set struct {
 	states []state
 	tokens *tokenTable // nil if there are none
+	annex  annex
 	back   *undo.Log
 	skewMs int64 // see SetSkew
 
@@ -59,7 +60,7 @@ func (s *Set) add(id stateID) *state {
 	}
 	s.states = s.states[:n+1]
 	st := &s.states[n]
-	st.id, st.end, st.count, st.previous, st.mark, st.calendar = id, 0, 0, 0, 0, 0
+	st.id, st.end, st.count, st.previous, st.mark, st.calendar, st.keepMs = id, 0, 0, 0, 0, 0, 0
 	return st
 }
 
@@ -69,6 +70,9 @@ func (s *Set) dropEnded(now int64) {
 	kept := 0
 	for i := range s.states {
 		if now >= s.states[i].end {
+			if s.states[i].hasTotal(now) {
+				s.closeWindows(now)
+			}
 			s.states[i].letGo()
 			continue
 		}
@@ -77,23 +81,44 @@ func (s *Set) dropEnded(now int64) {
 		}
 		kept++
 	}
-	s.states = s.states[:kept]
+	if s.states = s.states[:kept]; s.annex.present {
+		s.annex.dropEnded(now)
+	}
 }
 
 // letGo is called as a state goes out of use, so that add finds nothing in it.
 func (st *state) letGo() { st.holds, st.log.long = nil, nil }
 
 // Reset empties a Set that is Short.
-func (s *Set) Reset() { s.states, s.tokens = s.states[:0], nil }
+func (s *Set) Reset() {
+	if s.states, s.tokens = s.states[:0], nil; s.annex.present {
+		s.annex = annex{}
+	}
+}
 
-// End returns the time from which nothing in s counts, and no token is remembered.
-func (s *Set) End() int64 {
-	var end int64
+// ForgetCounts empties s of all but its assignment and closed totals, and reports
+// whether it had anything else.
+func (s *Set) ForgetCounts(now int64) (had bool) {
+	s.dropEnded(now)
+	had = len(s.states) > 0 || s.tokens != nil && now < s.tokens.keepUntil
+	for i := range s.states {
+		s.states[i].letGo()
+	}
+	s.states, s.tokens, s.annex.units = s.states[:0], nil, nil
+	s.annex.changed()
+	return had
+}
+
+// End returns the time from which s has nothing: no count, token, assignment or closed total.
+func (s *Set) End() int64 { return max(s.countsEnd(), s.annex.assignment.end, s.annex.closed.end) }
+
+// countsEnd is End without the annex.
+func (s *Set) countsEnd() (end int64) {
 	if s.tokens != nil {
 		end = s.tokens.keepUntil
 	}
 	for i := range s.states {
-		end = max(end, s.states[i].end)
+		end = max(end, s.states[i].end+s.states[i].keepMs)
 	}
 	return end
 }
@@ -101,7 +126,7 @@ func (s *Set) End() int64 {
 // Detach moves the contents of s to a new Set that no longer refers to the
 // bytes s was decoded from, and leaves s empty.
 func (s *Set) Detach() *Set {
-	moved := &Set{states: s.cloneStates(), tokens: s.tokens}
+	moved := &Set{states: s.cloneStates(), tokens: s.tokens, annex: s.annex.clone()}
 	s.spareTokens = nil
 	for i := range s.states {
 		s.states[i].letGo()
@@ -132,7 +157,7 @@ func (s *Set) cloneStates() []state {
 // is kept as it is needs this call before each use.
 //
 // Long logs are not copied: with the old entries gone, a charge can only add to
-// their ends, and a refund notes what it overwrites.
+// their ends, and a refund notes what it overwrites or removes.
 func (s *Set) UndoWith(back *undo.Log, now int64) {
 	if s.back = nil; s.outdated {
 		s.upgrade(now)
@@ -161,7 +186,9 @@ func (s *Set) UndoWith(back *undo.Log, now int64) {
 		header = tokens.tokenHeader
 		header.targets = slices.Clone(header.targets)
 	}
+	annexBefore := s.annex
 	back.Add(func() {
+		s.annex = annexBefore
 		if s.states, s.tokens = before, tokens; tokens != nil {
 			tokens.tokenHeader, tokens.sweeps = header, [Urgencies]tokenSweep{}
 		}
@@ -170,7 +197,7 @@ func (s *Set) UndoWith(back *undo.Log, now int64) {
 
 // Size returns the bytes of memory that s holds.
 func (s *Set) Size() int {
-	size := int(unsafe.Sizeof(*s)) + cap(s.states)*int(unsafe.Sizeof(state{})) + s.tokens.size()
+	size := int(unsafe.Sizeof(*s)) + cap(s.states)*int(unsafe.Sizeof(state{})) + s.tokens.size() + s.annex.size()
 	for i := range s.states {
 		size += s.states[i].log.size() + s.states[i].holds.size()
 	}

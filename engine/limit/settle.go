@@ -2,6 +2,7 @@ package limit
 
 import (
 	"cmp"
+	"math/bits"
 	"slices"
 
 	"rlserver/engine/internal/packed"
@@ -36,49 +37,86 @@ func (s *Set) remembered(k packed.Key, now int64, buf []charge) token {
 	return token{charges: buf}
 }
 
-// repeatsUntil returns until when a call with this ID passes the limit of st,
-// which may be nil, for nothing.
-func (s *Set) repeatsUntil(st *state, id string, now int64) (until int64) {
-	if st == nil || s.tokens == nil {
-		return 0
+// repeatsUntil returns until when r passes the limit of st, which may be nil, for
+// nothing, because of its ID. It also returns any moment that r was told to wait for.
+func (s *Set) repeatsUntil(st *state, r *Request, now int64) (until, actAt int64) {
+	if st == nil || s.tokens == nil || r.ID == "" {
+		return 0, 0
 	}
 	var buf [usualCharges]charge
-	t := s.remembered(s.tokens.digest(id), now, buf[:0])
+	t := s.remembered(s.tokens.digest(r.ID), now, buf[:0])
 	for _, c := range t.charges {
-		if s.tokens.targets[c.target].id == st.id {
+		switch {
+		case s.tokens.targets[c.target].id != st.id:
+		case r.Deferred && c.cost == 0 && c.place == nowhere && !t.settled:
+			until = max(until, min(st.end, t.keepUntil))
+		default:
 			until = max(until, s.countsUntil(c, now))
 		}
 	}
 	if !t.outlivesKeep() {
 		until = min(until, t.keepUntil)
 	}
-	return until
+	if !r.Algorithm.canDelay() {
+		return until, 0
+	}
+	return until, t.actAt
 }
 
-// chargeToken charges a request that has an ID. Any earlier charges of that
-// token on this limit no longer count, and the new one takes their place.
-func (s *Set) chargeToken(st *state, r *Request, now int64) {
-	table := s.openTokens()
+// noteCharge adds the charge that r has just made, at a place in st, to its token.
+func (s *Set) noteCharge(st *state, r *Request, place, now, moment int64) {
+	to := newTarget(st.id, r)
+	if r.Algorithm == Bucket {
+		to.rateOrKeep = st.drain.rate
+	}
+	s.addToToken(to, r, place, now, moment, st.end)
+}
+
+// deferCost lets the token of a Deferred call be settled on a limit, and reports whether r is such a call.
+func (s *Set) deferCost(id stateID, r *Request, now int64, d *Decision) bool {
+	if !r.Deferred || r.ID == "" {
+		return false
+	}
+	moment := now
+	if d.Allowed {
+		moment += d.RetryAfterMs
+	}
+	s.openTokens()
+	s.addToToken(newTarget(s.withUnit(id, r.Unit), r), r, nowhere, now, moment, now)
+	return true
+}
+
+func newTarget(id stateID, r *Request) target {
+	to := target{id: id, calendar: r.Calendar.settings(), rateOrKeep: r.Keep.Milliseconds()}
+	if r.Algorithm == Bucket {
+		to.rateOrKeep = r.Max
+	}
+	return to
+}
+
+// addToToken gives the token of r a charge. Any earlier charges of that token on
+// the same limit no longer count, and the new one takes their place. The token's
+// time runs from the moment at which its caller acts.
+func (s *Set) addToToken(to target, r *Request, place, now, moment, lapsesAt int64) {
+	table := s.tokens
 	k := table.digest(r.ID)
 	s.makeRoomFor(k, now)
 	var buf [usualCharges]charge
 	t := s.remembered(k, now, buf[:0])
 
-	to := target{id: st.id, calendar: r.Calendar.dayAndZone()}
-	c := charge{place: s.chargeAt(st, now, r.Cost, r.Max), cost: r.Cost}
-	if r.Algorithm == Bucket {
-		to.rate = st.drain.rate
-	}
-	c.target = table.setTarget(to)
+	c := charge{table.setTarget(to), place, r.Cost}
 	t.charges = append(slices.DeleteFunc(t.charges, func(old charge) bool { return old.target == c.target }), c)
 
 	keepMs := r.TTL.Milliseconds()
 	if keepMs == 0 {
 		keepMs, t.noTTL = graceMs, true
 	}
-	t.keepUntil, t.settled = max(t.keepUntil, now+keepMs), false
+	if r.Algorithm.canDelay() && !r.Shadow {
+		t.actAt = flag(moment > now, moment)
+	}
+	t.keepUntil, t.settled = max(t.keepUntil, max(moment, now+r.MinDelay.Milliseconds())+keepMs), false
 	table.put(k, &t, s.back)
-	table.noteDue(t.dueTimes(st.end))
+	table.noteDue(t.dueTimes(lapsesAt))
 }
 
 // chargeAt charges a cost that has a token, and returns its place.
@@ -117,41 +155,65 @@ func (t Settlement) Validate() error {
 	return Cost{t.Unit, t.Cost}.Validate()
 }
 
-// Settle brings what a token has charged on each of its limits to the true cost.
-// What is above is charged now, whether or not it fits. What is below is given
-// back if it still counts, from the latest charge first.
+// Settle brings what a token has charged to the true cost, on each of its limits in
+// one unit. What is above is charged now, whether or not it fits. What is below is
+// given back if it still counts, from the latest charge first. The token counts as
+// settled unless it has limits in another unit, whose costs may be yet to come.
 //
 // It reports whether the token was known, in which case s has changed, and
-// whether any of its charges still counted or something was charged.
+// whether any of those charges still counted or something was charged.
 func (s *Set) Settle(to Settlement, now int64) (known, counted bool, err error) {
+	return s.settle(to.Token, []Cost{{to.Unit, to.Cost}}, false, now)
+}
+
+// Finish is Settle for several units at once, and also releases the token's lease.
+// The token counts as settled, and keeps what it has charged in other units. It
+// reports whether the token was known or held a lease, in which case s has changed.
+func (s *Set) Finish(token string, costs []Cost, now int64) (known bool, err error) {
+	if known, _, err = s.settle(token, costs, true, now); err != nil {
+		return false, err
+	}
+	return s.Release(token, now) || known, nil
+}
+
+func (s *Set) settle(name string, costs []Cost, final bool, now int64) (known, counted bool, err error) {
 	if s.tokens == nil {
 		return false, false, nil
 	}
-	k := s.tokens.digest(to.Token)
+	k := s.tokens.digest(name)
 	var buf [usualCharges]charge
 	t := s.remembered(k, now, buf[:0])
 	if len(t.charges) == 0 {
 		return false, false, nil
 	}
-	for _, c := range t.charges {
-		if to.Cost > costOn(t.charges, c.target) && owesTooMuch(s.find(s.tokens.targets[c.target].id, now).state, now) {
-			return false, false, errOwed
+
+	var named uint64 // a bit for each of the token's targets that has a true cost
+	var more [maxTargets]int64
+	for _, cost := range costs {
+		unit := s.findUnit(cost.Unit)
+		for _, c := range t.charges {
+			id := s.tokens.targets[c.target].id
+			if id&idUnit != unit {
+				continue
+			}
+			named, more[c.target] = named|1<<c.target, cost.Amount-costOn(t.charges, c.target)
+			if more[c.target] > 0 && owesTooMuch(s.find(id, now).state, now) {
+				return false, false, errOwed
+			}
+			counted = counted || now < s.countsUntil(c, now)
+		}
+	}
+	for rest := named; rest != 0; rest &= rest - 1 {
+		switch target := bits.TrailingZeros64(rest); {
+		case more[target] > 0:
+			t.charges, counted = s.chargeMore(t.charges, target, more[target], now), true
+		case more[target] < 0:
+			s.refund(t.charges, target, -more[target], now)
 		}
 	}
 
-	counted = now < s.lapsesAt(&t, now)
-	for target := range s.tokens.targets {
-		if !slices.ContainsFunc(t.charges, func(c charge) bool { return c.target == target }) {
-			continue
-		}
-		switch more := to.Cost - costOn(t.charges, target); {
-		case more > 0:
-			t.charges, counted = s.chargeMore(t.charges, target, more, now), true
-		case more < 0:
-			s.refund(t.charges, target, -more, now)
-		}
-	}
-	if t.settled = true; t.noTTL {
+	t.settled = t.settled || final || !slices.ContainsFunc(t.charges, func(c charge) bool { return named>>c.target&1 == 0 })
+	if t.noTTL {
 		t.keepUntil = max(t.keepUntil, now+graceMs)
 	}
 	s.tokens.put(k, &t, s.back)
@@ -159,6 +221,9 @@ func (s *Set) Settle(to Settlement, now int64) (known, counted bool, err error) 
 	s.dropEnded(now)
 	return true, counted, nil
 }
+
+// Every target has a bit in a uint64.
+const _ = uint(64 - maxTargets)
 
 // costOn returns the sum of the charges on one limit.
 func costOn(charges []charge, target int) (cost int64) {
@@ -178,10 +243,13 @@ const maxChargesPerLimit = 16
 func (s *Set) chargeMore(charges []charge, target int, amount, now int64) []charge {
 	to := s.tokens.targets[target]
 	st := s.openLimit(to.id, to.calendar, now)
-	if to.id.kind() == Bucket && st.end != 0 {
-		to.rate = st.drain.rate
+	switch {
+	case to.id.kind() == Bucket && st.end != 0:
+		to.rateOrKeep = st.drain.rate
+	case to.id.kind() == Fixed && st.keepMs == 0:
+		s.keep(st, to.rateOrKeep)
 	}
-	added := charge{target, s.chargeAt(st, now, amount, to.rate), amount}
+	added := charge{target, s.chargeAt(st, now, amount, to.rateOrKeep), amount}
 
 	charges = slices.DeleteFunc(charges, func(c charge) bool { return c.target == target && c.cost == 0 })
 	var indexes [maxChargesPerLimit]int
@@ -212,7 +280,7 @@ func (s *Set) refund(charges []charge, target int, amount, now int64) {
 		}
 		part := min(amount, c.cost)
 		if now < s.countsUntil(*c, now) {
-			id.algorithm().refund(s.find(id, now).state, now, c.place, part, s.back)
+			s.giveBack(s.find(id, now).state, c, part, now)
 		}
 		s.changeCause(id, c.place, -part, now)
 		c.cost, amount = c.cost-part, amount-part

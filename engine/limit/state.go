@@ -5,8 +5,8 @@ import (
 	"time"
 )
 
-// A state is what one limit remembers on one key. Leases, lockouts and a ban are
-// states too, so a key that has none of them has nothing to store or skip.
+// A state is what one limit remembers on one key. Leases, lockouts, queues and a ban
+// are states too, so a key that has none of them has nothing to store or skip.
 type state struct {
 	id  stateID
 	end int64 // when nothing in it counts any more
@@ -17,11 +17,14 @@ type state struct {
 	count    int64
 	previous int64   // Counter: the cost admitted in the window before that
 	mark     int64   // Fixed, Bucket: the place of the first charge with an ID, or zero
-	calendar stateID // Fixed: the day and zone with which the window opened
-	holds    *holds  // the leases; nil in other states, but for upgrade.go
+	calendar stateID // Fixed: the calendar's settings when the window opened
+	holds    *holds  // leases or a queue; nil in other states, except in upgrade.go
 	drain    drain   // Bucket
 	log      log     // Sliding, and a Bucket that has a mark
 	cause    span    // a lockout with a count: the charges that counted when it began
+
+	keepMs    int64 // Fixed: how long its total is kept, or zero; see closed.go
+	endSkewMs int64 // with a keepMs: its end less its end by the wall clock
 }
 
 // hasLog reports whether st.log is in use.
@@ -30,27 +33,31 @@ func (st *state) hasLog() bool {
 }
 
 // A stateID is the part of a Limit that a state belongs to: all but its amounts
-// and its calendar's day and zone. It is stored as a varint together with those
-// two, so what is rare is in the high bits. Bits from 47 up are free, and so are
-// the algorithms from 6 to 13.
+// and its calendar's settings. A stored ID has those settings too. It is written as
+// a varint, so what is rare is in the high bits. docs/storage.md has the layout.
 type stateID uint64
 
 const (
 	idAlgorithm   = 0b01111
 	idAligned     = 0b10000
-	idWindowShift = 5 // milliseconds; for a calendar, its period, day and zone
+	idWindowShift = 5 // milliseconds; for a calendar, its period and settings
 	idWindowMask  = 1<<36 - 1
 	idShadow      = 1 << 41
 	idCalendar    = 1 << 42
 	idShutShift   = 43 // for a lockout, the algorithm of the limit that it shuts
+	idUnitShift   = 47 // see unit.go
+	idUnit        = 0xff << idUnitShift
+	idKept        = 1 << 55 // only as written: the state has a keepMs
 
-	idDayAndZone = idWindowMask &^ 3 << idWindowShift
+	idSettings = idWindowMask &^ 3 << idWindowShift
 
+	annexID  = stateID(annexSection)
 	tokensID = stateID(tokenSection)
 	leasesID = stateID(Lease)
 	banID    = stateID(shut)
 )
 
+// stateID leaves out the unit, whose number differs from key to key; see Set.idOf.
 func (l *Limit) stateID() stateID {
 	if l.Algorithm == Lease {
 		return leasesID
@@ -68,8 +75,8 @@ func (l *Limit) stateID() stateID {
 	return id
 }
 
-// dayAndZone returns the bits that c adds to a stored ID.
-func (c Calendar) dayAndZone() stateID {
+// settings returns the bits that c adds to a stored ID.
+func (c Calendar) settings() stateID {
 	if c.Period == 0 {
 		return 0
 	}
@@ -77,11 +84,11 @@ func (c Calendar) dayAndZone() stateID {
 }
 
 // split takes a stored ID apart.
-func (id stateID) split() (count, dayAndZone stateID) {
+func (id stateID) split() (count, settings stateID) {
 	if id&idCalendar == 0 {
 		return id, 0
 	}
-	return id &^ idDayAndZone, id & idDayAndZone
+	return id &^ idSettings, id & idSettings
 }
 
 // storedID undoes split.
@@ -93,17 +100,19 @@ func (id stateID) limit() Limit {
 	if id&idCalendar != 0 {
 		l.Calendar = id.calendar()
 	} else {
-		l.Window = time.Duration(id.window()) * time.Millisecond
+		l.Window = milliseconds(id.window())
 	}
 	return l
 }
+
+func milliseconds(n int64) time.Duration { return time.Duration(n) * time.Millisecond }
 
 func (id stateID) kind() Algorithm      { return Algorithm(id & idAlgorithm) }
 func (id stateID) algorithm() algorithm { return algorithms[id&idAlgorithm].algorithm }
 func (id stateID) aligned() bool        { return id&idAligned != 0 }
 func (id stateID) window() int64        { return int64(id >> idWindowShift & idWindowMask) }
 
-// isLimit is false for leases, a lockout and a ban.
+// isLimit is false for leases, a queue, a lockout and a ban.
 func (id stateID) isLimit() bool { return id.kind().isLimit() }
 
 // isLockout is false for a ban.
@@ -129,5 +138,8 @@ func (id stateID) lockout() stateID {
 
 // shuts undoes lockout.
 func (id stateID) shuts() stateID {
-	return id&(1<<idShutShift-1)&^idAlgorithm | id>>idShutShift
+	return id&^(idAlgorithm<<idShutShift|idAlgorithm) | id>>idShutShift&idAlgorithm
 }
+
+// queue returns the ID of the state that has this bucket's waiting calls.
+func (id stateID) queue() stateID { return id&^idAlgorithm | stateID(waiting) }

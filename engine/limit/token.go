@@ -30,6 +30,7 @@ const graceMs = int64(TokenGrace / time.Millisecond)
 // others, and it only says where. So forgetting a token changes no count.
 type token struct {
 	keepUntil int64 // it is remembered until then at least
+	actAt     int64 // the moment that its call was told to wait for, or zero
 	noTTL     bool  // the default lifetimes apply
 	settled   bool
 	charges   []charge // oldest first
@@ -43,7 +44,8 @@ type charge struct {
 	cost   int64
 }
 
-// nowhere is the place of a charge that can no longer be given back.
+// nowhere is the place of a charge that can no longer be given back. With no cost,
+// it stands for a call whose cost is deferred.
 const nowhere = 0
 
 // usualCharges is how many charges a token can have with no allocation.
@@ -52,14 +54,15 @@ const usualCharges = 8
 // outlivesKeep reports whether t is also remembered for as long as it counts.
 func (t *token) outlivesKeep() bool { return t.noTTL && !t.settled }
 
-// An encoded token is keepUntil with two flags, and then its charges. A charge is
+// An encoded token is keepUntil with three flags, any actAt, and then its charges. A charge is
 // its target with two flags, its place, and its cost unless that is the same as
 // the last one's. A place that is a time is written as a distance from the last
 // such. So one more limit charged by the same call takes about two bytes.
 const (
-	flagBits = 2
+	headBits                          = 3
+	flagNoTTL, flagSettled, flagWaits = 1, 2, 4
 
-	flagNoTTL, flagSettled = 1, 2
+	flagBits               = 2
 	flagTime, flagSameCost = 1, 2
 )
 
@@ -71,7 +74,10 @@ func flag(set bool, value int64) int64 {
 }
 
 func (t *token) encode(b []byte, targets []target) []byte {
-	b = appendNumber(b, t.keepUntil<<flagBits|flag(t.noTTL, flagNoTTL)|flag(t.settled, flagSettled))
+	b = appendNumber(b, t.keepUntil<<headBits|flag(t.noTTL, flagNoTTL)|flag(t.settled, flagSettled)|flag(t.actAt != 0, flagWaits))
+	if t.actAt != 0 {
+		b = appendNumber(b, t.keepUntil-t.actAt)
+	}
 	lastTime, lastCost := t.keepUntil-graceMs, int64(1)
 	for _, c := range t.charges {
 		isTime := !targets[c.target].id.numbersPlaces() && c.place != nowhere
@@ -91,7 +97,12 @@ func (t *token) encode(b []byte, targets []target) []byte {
 // decodeToken reads what encode wrote, and appends its charges to buf.
 func decodeToken(b []byte, buf []charge) token {
 	head, i := readNumber(b, 0)
-	keepUntil := head >> flagBits
+	keepUntil := head >> headBits
+	var actAt int64
+	if head&flagWaits != 0 {
+		actAt, i = readNumber(b, i)
+		actAt = keepUntil - actAt
+	}
 	lastTime, lastCost := keepUntil-graceMs, int64(1)
 	for i < len(b) {
 		var target, place int64
@@ -105,5 +116,5 @@ func decodeToken(b []byte, buf []charge) token {
 		}
 		buf = append(buf, charge{int(target >> flagBits), place, lastCost})
 	}
-	return token{keepUntil, head&flagNoTTL != 0, head&flagSettled != 0, buf}
+	return token{keepUntil, actAt, head&flagNoTTL != 0, head&flagSettled != 0, buf}
 }

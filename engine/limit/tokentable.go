@@ -38,7 +38,7 @@ type tokenHeader struct {
 // charge that limit again after its state has ended.
 type target struct {
 	id, calendar stateID
-	rate         int64 // for a bucket
+	rateOrKeep   int64 // a bucket's rate, or a fixed window's Keep in milliseconds
 	charges      int64 // how many refer to it; at zero, its index is free
 }
 

@@ -66,7 +66,7 @@ func (s *Set) adopt(st *state, n *node, place, now int64) {
 	k := s.tokens.digest(n.name)
 	var buf [usualCharges]charge
 	t := s.remembered(k, now, buf[:0])
-	target := s.tokens.setTarget(target{id: st.id, calendar: st.calendar, rate: st.drain.rate})
+	target := s.tokens.setTarget(target{id: st.id, calendar: st.calendar, rateOrKeep: st.drain.rate})
 	if i := slices.IndexFunc(t.charges, func(c charge) bool { return c.target == target }); i >= 0 {
 		t.charges[i].cost += n.cost // it is in the merged count twice
 	} else {

@@ -29,7 +29,7 @@ func (s *Set) Realign(now, oldSkewMs, newSkewMs int64) (changed bool) {
 		}
 		end := max(now, wallEnd+newSkewMs)
 		changed = changed || end != st.end
-		st.end = end
+		st.end, st.endSkewMs = end, end-wallEnd
 	}
 	if changed {
 		s.tokens.mayLapse(now)
