@@ -22,24 +22,33 @@ func locationOf(z limit.Zone) *time.Location {
 	return locations[z]
 }
 
-// nextPeriod walks on from now until the local date turns to one that starts a period.
+// nextPeriod walks on from now until local clocks first reach the start of a period.
 func nextPeriod(c limit.Calendar, now int64) int64 {
-	const step = 15 * time.Minute // every zone's offset is a multiple
-	t := time.UnixMilli(now).Truncate(step).In(locationOf(c.Zone))
-	for {
-		day := t.Day()
-		for _, stride := range []time.Duration{16 * step, step} {
-			for t.Add(stride).Day() == day {
-				t = t.Add(stride)
-			}
-		}
-		t = t.Add(step)
-		length := time.Date(t.Year(), t.Month()+1, 0, 0, 0, 0, 0, time.UTC).Day()
-		if c.Period == limit.Day || c.Period == limit.Week && t.Weekday() == time.Monday ||
-			c.Period == limit.Month && t.Day() == min(max(int(c.Day), 1), length) {
-			return t.UnixMilli()
+	const step = 15 * time.Minute // every zone's offset is a multiple, and every At in these tests
+	// dateAt returns the latest date whose time of day At the clocks show as reached.
+	dateAt := func(t time.Time) time.Time {
+		_, offset := t.In(locationOf(c.Zone)).Zone()
+		return t.UTC().Add(time.Duration(offset)*time.Second - time.Duration(c.At)*time.Minute).Truncate(24 * time.Hour)
+	}
+	t := time.UnixMilli(now).Truncate(step)
+	date := dateAt(t)
+	for back := step; back <= 2*time.Hour; back += step { // the clocks may have gone back
+		if earlier := dateAt(t.Add(-back)); earlier.After(date) {
+			date = earlier
 		}
 	}
+	for startDay := max(int(c.Day), 1); ; {
+		date = date.AddDate(0, 0, 1)
+		onDay := date.Day() == min(startDay, time.Date(date.Year(), date.Month()+1, 0, 0, 0, 0, 0, time.UTC).Day())
+		if c.Period == limit.Day || c.Period == limit.Week && int(date.Weekday()) == startDay%7 ||
+			c.Period == limit.Month && onDay || c.Period == limit.Year && onDay && int(date.Month()) == max(int(c.Month), 1) {
+			break
+		}
+	}
+	for t = date.Add(time.Duration(c.At)*time.Minute - 15*time.Hour); dateAt(t).Before(date); {
+		t = t.Add(step)
+	}
+	return t.UnixMilli()
 }
 
 func zone(t *testing.T, name string) limit.Zone {
@@ -75,6 +84,9 @@ func TestCalendarsMatchASearchInEveryZone(t *testing.T) {
 		for _, at := range days {
 			for _, c := range []limit.Calendar{
 				{Period: limit.Day, Zone: z}, {Period: limit.Week, Zone: z}, {Period: limit.Month, Zone: z, Day: uint8(at.Day())},
+				{Period: limit.Day, Zone: z, At: uint16(15 * rng.IntN(16))},
+				{Period: limit.Week, Zone: z, Day: uint8(6 + rng.IntN(2)), At: pick[uint16](rng, 90, 150, 1410)},
+				{Period: limit.Year, Zone: z, Month: uint8(at.Month()), Day: uint8(at.Day()), At: 150},
 			} {
 				end := requirePeriod(t, c, at.Add(-26*time.Hour).UnixMilli())
 				for _, now := range []int64{end - 1, end, at.UnixMilli() - 1, at.UnixMilli()} {

@@ -93,7 +93,7 @@ func TestAKeyPaysOnlyForTheOptionsInUse(t *testing.T) {
 		_, _, err := set.Settle(limit.Settlement{Token: "token"}, now)
 		require.NoError(t, err)
 		set.Release("job", now)
-		set.Forget("token")
+		set.ForgetSettled("token", now)
 		require.True(t, set.Short(), name)
 		assert.Equal(t, plain, set.Encode(nil, set.End()), "%s, once its token and lease are gone", name)
 	}

@@ -16,6 +16,7 @@ type keyModel struct {
 	tokens      map[string]*tokenModel
 	leases      map[string]lease
 	bannedUntil int64
+	assignment  assignmentModel
 }
 
 type lease struct{ cost, ends int64 }
@@ -32,6 +33,12 @@ func countOf(lim limit.Limit) limit.Limit {
 
 // decide returns what a limit alone says: a shadow one may refuse.
 func (k *keyModel) decide(now int64, r limit.Request) limit.Decision {
+	if r.Algorithm == limit.Lease {
+		return k.hold(now, r)
+	}
+	if r.Deferred {
+		r.Cost = 1 // the room that it needs
+	}
 	id := countOf(r.Limit)
 	if k.counts[id] == nil {
 		k.counts[id] = newModel(id)
@@ -41,8 +48,9 @@ func (k *keyModel) decide(now int64, r limit.Request) limit.Decision {
 		r.Peek, r.Lockout = r.Peek || !r.Force, 0
 	}
 	token := k.token(r.ID, now)
-	d, c := m.decideRepeat(now, r, token.repeatsOn(m))
-	if c != nil && r.ID != "" {
+	d, c := m.decideRepeat(now, r, token.repeatsOn(m, r))
+	deferred := r.Deferred && !r.Peek && (d.Allowed || r.Force) && !token.repeatsOn(m, r)(now)
+	if (c != nil || deferred) && r.ID != "" {
 		token.charged(m, c, now, r)
 		k.tokens[r.ID] = token
 	}
@@ -50,10 +58,10 @@ func (k *keyModel) decide(now int64, r limit.Request) limit.Decision {
 		switch {
 		case r.Shadow:
 			return 0
-		case c != nil: // it was forced, and the wait is that of another like it
+		case c != nil, deferred: // it was forced, and the wait is that of another like it
 			return m.waitFor(t, r, noRepeat)
 		}
-		return m.waitFor(t, r, token.repeatsOn(m))
+		return m.waitFor(t, r, token.repeatsOn(m, r))
 	})
 }
 
@@ -91,6 +99,12 @@ func (k *keyModel) leased(t int64) (held, ends int64) {
 }
 
 func (k *keyModel) acquire(now int64, c limit.Claim) limit.Decision {
+	return k.hold(now, limit.Request{Limit: limit.Limit{Max: c.Max, Window: c.TTL}, ID: c.Holder, Cost: c.Cost})
+}
+
+// hold decides on a Lease limit.
+func (k *keyModel) hold(now int64, r limit.Request) limit.Decision {
+	c := limit.Claim{Max: r.Max, TTL: r.Window, Holder: r.ID, Cost: r.Cost}
 	maps.DeleteFunc(k.leases, func(_ string, l lease) bool { return l.ends <= now })
 	own := k.leases[c.Holder]
 	waitFrom := func(t int64) int64 {
@@ -109,7 +123,7 @@ func (k *keyModel) acquire(now int64, c limit.Claim) limit.Decision {
 		})
 	}
 	d := limit.Decision{Limit: c.Max, RetryAfterMs: waitFrom(now)}
-	if d.Allowed = d.RetryAfterMs == 0; d.Allowed && c.Cost > 0 && now >= k.bannedUntil {
+	if d.Allowed = d.RetryAfterMs == 0; d.Allowed && c.Cost > 0 && now >= k.bannedUntil && !r.Peek {
 		k.leases[c.Holder] = lease{c.Cost, now + c.TTL.Milliseconds()}
 	}
 	held, ends := k.leased(now)
@@ -133,6 +147,14 @@ func (k *keyModel) freeAt(now int64) int64 {
 		at = max(at, token.keepUntil)
 	}
 	return max(at, k.bannedUntil)
+}
+
+func (k *keyModel) unban(now int64) (had bool) {
+	had, k.bannedUntil = now < k.bannedUntil, 0
+	for _, m := range k.counts {
+		had, m.lockedUntil = had || now < m.lockedUntil, 0
+	}
+	return had
 }
 
 // A partModel is one limit of a group.
@@ -176,8 +198,11 @@ func decideAll(now int64, parts []partModel) []limit.Decision {
 // waitForAll returns how long after now all the parts pass at once, from a time on.
 func waitForAll(now, from int64, parts []partModel) int64 {
 	for _, p := range parts {
+		if p.Deferred {
+			p.Cost = 1
+		}
 		m := p.key.counts[countOf(p.Limit)]
-		switch more := m.waitFor(from, p.Request, p.key.token(p.ID, now).repeatsOn(m)); {
+		switch more := m.waitFor(from, p.Request, p.key.token(p.ID, now).repeatsOn(m, p.Request)); {
 		case p.Shadow || more == 0:
 		case more == limit.Never:
 			return limit.Never

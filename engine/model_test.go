@@ -144,6 +144,11 @@ func (m *model) freeAt(now int64) int64 {
 	return at
 }
 
+// countsAt reports whether any charge counts at time t.
+func (m *model) countsAt(t int64) bool {
+	return slices.ContainsFunc(m.charges, func(c *charge) bool { return m.counts(c, t) })
+}
+
 // decide answers a call with no token, as if the limit were no shadow, and the key not banned.
 func (m *model) decide(now int64, r limit.Request) limit.Decision {
 	d, _ := m.decideRepeat(now, r, noRepeat)
@@ -159,7 +164,7 @@ func (m *model) decideRepeat(now int64, r limit.Request, repeats repeat) (d limi
 	if !r.Peek && !d.Allowed && now >= m.lockedUntil && r.Lockout != 0 {
 		m.lockOut(now, r)
 	}
-	if !r.Peek && (d.Allowed || r.Force) && r.Cost > 0 && !repeats(now) {
+	if !r.Peek && (d.Allowed || r.Force) && r.Cost > 0 && !repeats(now) && !r.Deferred {
 		c = m.charge(now, r)
 	}
 	if !d.Allowed {

@@ -9,7 +9,7 @@ import (
 
 // A tokenModel is what the manual says a key remembers of an ID.
 type tokenModel struct {
-	charges        map[*model][]*charge // oldest first, whether or not they count
+	charges        map[*model][]*charge // oldest first, whether or not they count; none for a deferred cost
 	keepUntil      int64
 	noTTL, settled bool
 }
@@ -44,20 +44,31 @@ func (token *tokenModel) countsOn(m *model, t int64) bool {
 	return slices.ContainsFunc(token.charges[m], func(c *charge) bool { return m.counts(c, t) })
 }
 
-func (token *tokenModel) repeatsOn(m *model) repeat {
+func (token *tokenModel) repeatsOn(m *model, r limit.Request) repeat {
+	if charges, named := token.charges[m]; named && len(charges) == 0 && r.Deferred && !token.settled {
+		return func(t int64) bool { return m.countsAt(t) && t < token.keepUntil }
+	}
 	return func(t int64) bool { return token.countsOn(m, t) && token.remembered(t) }
 }
 
 func (token *tokenModel) charged(m *model, c *charge, now int64, r limit.Request) {
-	token.charges[m], m.tokenLimit = []*charge{c}, r.Limit
+	if token.charges[m], m.tokenLimit = nil, r.Limit; c != nil {
+		token.charges[m] = []*charge{c}
+	}
 	token.keepUntil = max(token.keepUntil, now+cmp.Or(r.TTL, limit.TokenGrace).Milliseconds())
 	token.noTTL, token.settled = token.noTTL || r.TTL == 0, false
 }
 
 func (k *keyModel) settle(now int64, s limit.Settlement) (counted bool) {
 	token := k.token(s.Token, now)
-	counted = token.counts(now)
+	settled := true
+	for m := range token.charges {
+		counted, settled = counted || m.Unit == s.Unit && token.countsOn(m, now), settled && m.Unit == s.Unit
+	}
 	for m, charges := range token.charges {
+		if m.Unit != s.Unit {
+			continue
+		}
 		more := s.Cost
 		for _, c := range charges {
 			more -= c.cost
@@ -76,8 +87,20 @@ func (k *keyModel) settle(now int64, s limit.Settlement) (counted bool) {
 			}
 		}
 	}
-	if token.settled = true; token.noTTL {
+	if token.settled = token.settled || settled; token.noTTL {
 		token.keepUntil = max(token.keepUntil, now+limit.TokenGrace.Milliseconds())
 	}
 	return counted
+}
+
+func (k *keyModel) finish(now int64, id string, costs []limit.Cost) (known bool) {
+	token := k.token(id, now)
+	if known = len(token.charges) > 0; token.noTTL {
+		token.keepUntil = max(token.keepUntil, now+limit.TokenGrace.Milliseconds())
+	}
+	for _, c := range costs {
+		k.settle(now, limit.Settlement{Token: id, Unit: c.Unit, Cost: c.Amount})
+	}
+	token.settled = true
+	return k.release(now, id) || known
 }

@@ -27,6 +27,8 @@ type world struct {
 	names  int // how many tokens and holders there are
 }
 
+var units = []string{"", "tokens", "microusd"}
+
 func newWorld(t *testing.T, f *fixture, rng *rand.Rand) *world {
 	w := &world{
 		fixture: f, rng: rng, tx: f.NewTx(), keys: []string{"a", "b"}, names: 8,
@@ -36,13 +38,18 @@ func newWorld(t *testing.T, f *fixture, rng *rand.Rand) *world {
 	for _, name := range []string{"UTC", "Etc/UTC", "America/Havana", "Asia/Kathmandu"} {
 		w.zones = append(w.zones, zone(t, name))
 	}
-	all := append(randomLimits(rng), limit.Limit{Algorithm: limit.Fixed, Calendar: limit.Calendar{Period: pick(rng, limit.Day, limit.Week, limit.Month)}})
+	all := append(randomLimits(rng), limit.Limit{Algorithm: limit.Fixed, Calendar: limit.Calendar{Period: pick(rng, limit.Day, limit.Week, limit.Month, limit.Year)}})
 	for _, i := range rng.Perm(len(all))[:pick(rng, 1, 2, 4, len(all))] {
 		w.limits = append(w.limits, all[i])
 	}
 	shadow := pick(rng, w.limits...)
 	shadow.Shadow = true
 	w.limits = append(w.limits, shadow)
+	for _, unit := range units[1:] {
+		counted := pick(rng, w.limits...)
+		counted.Unit = unit
+		w.limits = append(w.limits, counted)
+	}
 	return w
 }
 
@@ -64,19 +71,26 @@ func (w *world) request(lim limit.Limit) limit.Request {
 		r.TTL = pick(w.rng, 0, 0, w.span())
 	}
 	if r.Calendar.Period != 0 {
-		r.Calendar.Zone = pick(w.rng, w.zones...)
+		r.Calendar.Zone, r.Calendar.At = pick(w.rng, w.zones...), pick[uint16](w.rng, 0, 0, 30, 1425)
 	}
-	if r.Calendar.Period == limit.Month {
+	if r.Calendar.Period == limit.Year {
+		r.Calendar.Month = pick[uint8](w.rng, 0, 2, 12)
+	}
+	if r.Calendar.Period == limit.Week {
+		r.Calendar.Day = pick[uint8](w.rng, 0, 3, 7)
+	}
+	if r.Calendar.Period >= limit.Month {
 		r.Calendar.Day = pick[uint8](w.rng, 0, 2, 31)
 	}
 	// A bucket that is forced with no rate may take longer to drain than the model can wait.
 	r.Force = !r.Peek && r.Max != 0 && w.rng.IntN(8) == 0
+	r.Deferred = r.Cost == 0 && r.Max != 0 && w.rng.IntN(2) == 0
 	return r
 }
 
 func (w *world) parts() (parts []engine.Part) {
 	force := w.rng.IntN(8) == 0
-	for _, i := range w.rng.Perm(2 * len(w.limits))[:1+w.rng.IntN(4)] {
+	for _, i := range w.rng.Perm(2 * len(w.limits))[:1+w.rng.IntN(min(4, 2*len(w.limits)))] {
 		p := engine.Part{Key: engine.KeyOf([]byte(w.keys[i%len(w.keys)])), Request: w.request(w.limits[i/2])}
 		if p.Peek, p.Force = !force && w.rng.IntN(16) == 0, force && len(parts) == 0; force {
 			p.Max = cmp.Or(p.Max, w.scale)
@@ -94,7 +108,7 @@ func (w *world) claim() limit.Claim {
 }
 
 func (w *world) settlement() limit.Settlement {
-	return limit.Settlement{Token: w.name(), Cost: pick(w.rng, 0, 0, 1, w.rng.Int64N(w.scale/3+1), w.rng.Int64N(w.scale+1))}
+	return limit.Settlement{Token: w.name(), Unit: pick(w.rng, "", pick(w.rng, units...)), Cost: pick(w.rng, 0, 0, 1, w.rng.Int64N(w.scale/3+1), w.rng.Int64N(w.scale+1))}
 }
 
 // same is require.Equal, but quick where it holds.
@@ -156,14 +170,51 @@ func (w *world) settle(key string, s limit.Settlement) {
 	same(w.t, w.models[key].settle(w.nowMs(), s), settled, err, s)
 }
 
+func (w *world) costs() (costs []limit.Cost) {
+	for _, i := range w.rng.Perm(len(units))[:w.rng.IntN(len(units)+1)] {
+		costs = append(costs, limit.Cost{Unit: units[i], Amount: w.settlement().Cost})
+	}
+	return costs
+}
+
+// administer makes one of the calls that only a Tx has.
+func (w *world) administer(key string) {
+	m, now := w.models[key], w.nowMs()
+	var want, got bool
+	err := w.Use(key, func(tx *engine.Tx, k engine.Key) (err error) {
+		switch n := w.rng.IntN(16); {
+		case n < 9:
+			id, costs := w.name(), w.costs()
+			want = m.finish(now, id, costs)
+			got, err = tx.Finish(k, id, costs)
+		case n < 13:
+			err = w.assign(tx, k, &m.assignment)
+		case n < 15:
+			want = m.unban(now)
+			got, err = tx.Unban(k)
+		default:
+			want, w.models[key] = m.freeAt(now) > now, newKeyModel()
+			w.models[key].assignment = m.assignment
+			got, err = tx.Reset(k)
+		}
+		return err
+	})
+	same(w.t, want, got, err, key)
+}
+
 func (w *world) step() {
-	switch key, n := pick(w.rng, w.keys...), w.rng.IntN(100); {
+	switch key, n := pick(w.rng, w.keys...), w.rng.IntN(116); {
+	case n >= 100:
+		w.administer(key)
 	case n < 45:
 		w.decideAndProbe(key, w.request(pick(w.rng, w.limits...)))
 	case n < 60:
 		w.group(w.parts())
 	case n < 80:
 		w.settle(key, w.settlement())
+	case n < 84:
+		c := w.claim()
+		w.decide(key, limit.Request{Limit: limit.Limit{Algorithm: limit.Lease, Max: c.Max, Window: c.TTL}, ID: c.Holder, Cost: c.Cost, Peek: n == 80})
 	case n < 92:
 		w.acquire(key, w.claim())
 	case n < 97:
@@ -183,7 +234,8 @@ func (w *world) step() {
 // requireLifetimes checks that each key lasts as long as anything in it counts.
 func (w *world) requireLifetimes() {
 	for key, m := range w.models {
-		want := m.freeAt(w.nowMs())
+		w.requireAssignment(key)
+		want := max(m.freeAt(w.nowMs()), m.assignment.end(w.nowMs()))
 		if want == endOfTime {
 			want = engine.Never
 		}
@@ -206,7 +258,15 @@ func (w *world) failAnAttempt() {
 
 func (w *world) unmodelledCall(k engine.Key) (err error) {
 	var d limit.Decision
-	switch n := w.rng.IntN(40); {
+	switch n := w.rng.IntN(48); {
+	case n == 40:
+		_, err = w.tx.Reset(k)
+	case n == 41:
+		_, err = w.tx.Unban(k)
+	case n == 42 || n == 43:
+		err = w.assign(w.tx, k, new(assignmentModel))
+	case n > 43:
+		_, err = w.tx.Finish(k, w.name(), w.costs())
 	case n < 16:
 		err = w.tx.Decide(k, new(w.request(pick(w.rng, w.limits...))), &d)
 	case n < 20:
