@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"rlserver/cluster/internal/peer"
+	"rlserver/cluster/slotmap"
 )
 
 var errNoAnswer = errors.New("no node answers")
@@ -41,12 +42,14 @@ func ask[Request, Reply any](ctx context.Context, a *Admin, c call[Request, Repl
 }
 
 // View returns the cluster as one of its nodes sees it.
-func (a *Admin) View(ctx context.Context) (View, error) { return ask(ctx, a, viewCall, struct{}{}) }
+func (a *Admin) View(ctx context.Context) (slotmap.View, error) {
+	return ask(ctx, a, viewCall, struct{}{})
+}
 
 // AwaitNode returns once the node at an address has joined, and shards have stopped moving.
 func (a *Admin) AwaitNode(ctx context.Context, addr string) error {
-	return a.await(ctx, func(nodes []NodeView) bool {
-		return slices.ContainsFunc(nodes, func(n NodeView) bool { return n.Addr == addr && n.Up && !n.Removed })
+	return a.await(ctx, func(nodes []slotmap.NodeView) bool {
+		return slices.ContainsFunc(nodes, func(n slotmap.NodeView) bool { return n.Addr == addr && n.Up && !n.Removed })
 	})
 }
 
@@ -57,18 +60,18 @@ func (a *Admin) Remove(ctx context.Context, addr string) error {
 	if err != nil {
 		return err
 	}
-	if !slices.ContainsFunc(view.Nodes, func(n NodeView) bool { return n.Addr == addr && n.Removed }) { // by an earlier try
+	if !slices.ContainsFunc(view.Nodes, func(n slotmap.NodeView) bool { return n.Addr == addr && n.Removed }) { // by an earlier try
 		if _, err := ask(ctx, a, membershipCall, MembershipChange{Remove: addr}); err != nil {
 			return err
 		}
 	}
-	return a.await(ctx, func(nodes []NodeView) bool {
-		return !slices.ContainsFunc(nodes, func(n NodeView) bool { return n.Addr == addr && !n.Removed })
+	return a.await(ctx, func(nodes []slotmap.NodeView) bool {
+		return !slices.ContainsFunc(nodes, func(n slotmap.NodeView) bool { return n.Addr == addr && !n.Removed })
 	})
 }
 
 // await polls until done. If a node stops during a call, the next try asks another.
-func (a *Admin) await(ctx context.Context, done func([]NodeView) bool) error {
+func (a *Admin) await(ctx context.Context, done func([]slotmap.NodeView) bool) error {
 	for range ticks(ctx) {
 		view, err := a.View(ctx)
 		if errors.Is(err, errNoAnswer) {

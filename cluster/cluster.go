@@ -32,6 +32,7 @@ import (
 	"rlserver/engine"
 	"rlserver/internal/datadir"
 	"rlserver/persist"
+	"rlserver/rules"
 )
 
 const (
@@ -60,6 +61,8 @@ type Config struct {
 	Shards int
 	// Announce is where clients reach this node.
 	Announce string
+	// AnnounceTLS is where clients reach it with TLS, if they can.
+	AnnounceTLS string
 
 	// Engine is for each shard's engine.
 	Engine engine.Options
@@ -85,6 +88,9 @@ type Node struct {
 	transport *transport.Transport
 	backups   *persist.Backups
 	host      Host
+
+	rules    *rules.File
+	rulesDue chan struct{} // wakes followRules
 
 	latestReport atomic.Pointer[reportVersion]
 	news         atomic.Bool // some node's report has changed since the last tick
@@ -116,7 +122,7 @@ func Open(config Config) (*Node, error) {
 		config.Dial = new(net.Dialer).DialContext
 	}
 	config.Engine.Memory = cmp.Or(config.Engine.Memory, engine.NewMemory(0))
-	n := &Node{config: config, failed: make(chan error, 1)}
+	n := &Node{config: config, failed: make(chan error, 1), rules: rules.NoFile(), rulesDue: make(chan struct{}, 1)}
 	n.ctx, n.cancel = context.WithCancel(context.Background())
 	n.membership = &group{node: n, number: membershipGroup}
 	var err error
@@ -143,6 +149,7 @@ func (n *Node) Start(host Host) {
 	n.publishReport()
 	n.running.Go(n.serve)
 	n.running.Go(n.run)
+	n.running.Go(n.followRules)
 	n.running.Go(func() { n.pace.run(n.ctx) })
 }
 
@@ -171,6 +178,7 @@ func (n *Node) run() {
 		if quietFor < idleAfterTicks || quietFor%idleEveryTicks == 0 {
 			n.peers.keep(n, n.addresses())
 			n.wakeReplicas()
+			nudge(n.rulesDue)
 		}
 		if err := n.belong(); err != nil {
 			n.fail(err)

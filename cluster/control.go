@@ -6,12 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+
+	"rlserver/cluster/slotmap"
 )
 
 // The control calls that nodes, and the operator's commands, make to a node.
 var (
 	reportCall = declareCall("report", func(n *Node, _ context.Context, _ struct{}) (*Report, error) { return n.report(), nil })
-	viewCall   = declareCall("view", func(n *Node, _ context.Context, _ struct{}) (View, error) { return n.View(), nil })
+	viewCall   = declareCall("view", func(n *Node, _ context.Context, _ struct{}) (slotmap.View, error) { return n.View(), nil })
 
 	// Any node takes membershipCall, and passes it on to the membership's leader as membershipLeaderCall.
 	membershipCall = declareCall("membership", func(n *Node, ctx context.Context, change MembershipChange) (struct{}, error) {
@@ -33,6 +35,8 @@ type Report struct {
 	Shards             int
 	Leaving            bool
 	Pace               Pace
+	// AnnounceTLS is empty if it has no port for TLS, and RulesDigest if it has no rules file.
+	AnnounceTLS, RulesDigest string
 	// Founders is who it would found a cluster with, while it is in none.
 	Founders []string
 	// Membership is the nodes as far as it knows, and Groups is those that it has a copy of.
@@ -58,6 +62,7 @@ func (n *Node) report() *Report {
 	self := n.self.Load()
 	report := &Report{
 		ID: self.ID, Addr: self.Addr, Announce: n.config.Announce, Cluster: self.Cluster,
+		AnnounceTLS: n.config.AnnounceTLS, RulesDigest: n.rules.Own().Digest,
 		Shards: cmp.Or(self.Shards, n.config.Shards, 1), Leaving: n.leaving.Load(), Pace: n.pace.load(), Groups: make(map[int]*GroupReport),
 	}
 	if founders := n.founders.Load(); founders != nil && self.Cluster == "" {

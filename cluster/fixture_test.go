@@ -16,10 +16,12 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"rlserver/cluster"
+	"rlserver/cluster/slotmap"
 	"rlserver/engine"
 	"rlserver/engine/enginetest"
 	"rlserver/internal/resptest"
 	"rlserver/internal/service"
+	"rlserver/rules"
 	"rlserver/server"
 )
 
@@ -45,6 +47,8 @@ type node struct {
 	peers              []string
 	clock              *enginetest.Clock
 	memory             int64
+	rules              *rules.File
+	tlsClients         string // is announced, and left to the test to serve
 	service            *service.Service
 	server             *server.Server // nil while it is stopped
 }
@@ -92,7 +96,7 @@ func (n *node) open() (*cluster.Node, error) {
 	peers, err := net.Listen("tcp", cmp.Or(n.listen, n.addr))
 	require.NoError(n.f.t, err)
 	return cluster.Open(cluster.Config{
-		Dir: n.dir, Addr: n.addr, Listener: peers, Peers: n.peers, Secret: n.secret, Shards: n.f.shards, Announce: n.clients,
+		Dir: n.dir, Addr: n.addr, Listener: peers, Peers: n.peers, Secret: n.secret, Shards: n.f.shards, Announce: n.clients, AnnounceTLS: n.tlsClients,
 		Engine: engine.Options{Clock: n.clock, Memory: engine.NewMemory(n.memory)}, Logger: n.logger(), Dial: n.dialPeer,
 	})
 }
@@ -110,7 +114,7 @@ func (n *node) start() {
 	require.NoError(n.f.t, err)
 	timekeeper := engine.New(engine.Options{Clock: n.clock})
 	n.f.t.Cleanup(timekeeper.Close)
-	n.service = service.New(timekeeper, service.Config{Cluster: n.Node, Logger: n.logger()})
+	n.service = service.New(timekeeper, service.Config{Cluster: n.Node, Rules: n.rules, Logger: n.logger()})
 	srv := server.New(n.service, server.Config{})
 	go srv.Serve(clients, nil)
 	n.f.mu.Lock()
@@ -216,8 +220,8 @@ func (f *fixture) settle() {
 	f.eventually(func() bool {
 		return !slices.ContainsFunc(f.running(), func(n *node) bool {
 			view := n.View()
-			return view.Moving || view.Problem != "" || slices.ContainsFunc(view.Shards, func(s cluster.ShardView) bool {
-				return slices.ContainsFunc(s.Copies, func(c cluster.CopyView) bool { return !c.Up || c.Lag > 100 || c.Applied == 0 })
+			return view.Moving || view.Problem != "" || slices.ContainsFunc(view.Shards, func(s slotmap.ShardView) bool {
+				return slices.ContainsFunc(s.Copies, func(c slotmap.CopyView) bool { return !c.Up || c.Lag > 100 || c.Applied == 0 })
 			})
 		})
 	}, "the cluster does not settle")

@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"rlserver/cluster"
+	"rlserver/cluster/slotmap"
 	"rlserver/internal/history"
 	"rlserver/internal/resptest"
 )
@@ -26,7 +27,7 @@ func (f *fixture) admin() (*cluster.Admin, context.Context) {
 }
 
 // shares returns how many shards each node holds and leads, sorted.
-func shares(view cluster.View) (holds, leads []int) {
+func shares(view slotmap.View) (holds, leads []int) {
 	holds, leads = make([]int, len(view.Nodes)), make([]int, len(view.Nodes))
 	for _, shard := range view.Shards {
 		for _, c := range shard.Copies {

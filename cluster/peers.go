@@ -23,7 +23,7 @@ type peerSet struct {
 type remote struct {
 	addr     string
 	report   atomic.Pointer[Report] // nil while it is down
-	announce atomic.Pointer[string] // its last known address for clients
+	lastSeen atomic.Pointer[Report] // kept while it is down
 	outbox   chan []wireMessage
 	stop     context.CancelFunc
 }
@@ -152,7 +152,7 @@ func (p *remote) follow(ctx context.Context, n *Node) error {
 			return nil
 		}
 		n.introduce(ctx, p.addr, report)
-		p.announce.Store(&report.Announce)
+		p.lastSeen.Store(report)
 		last := p.report.Swap(report)
 		if last == nil {
 			n.config.Logger.Info("reached a peer", "peer", p.addr)

@@ -7,14 +7,6 @@ import (
 	"rlserver/cluster/slotmap"
 )
 
-// The parts of a view.
-type (
-	View      = slotmap.View
-	NodeView  = slotmap.NodeView
-	ShardView = slotmap.ShardView
-	CopyView  = slotmap.CopyView
-)
-
 func (n *Node) layout() layout {
 	self := n.report()
 	l := layout{nodes: map[string]*Report{self.ID: self}}
@@ -31,22 +23,26 @@ func (n *Node) layout() layout {
 }
 
 // View waits for nothing.
-func (n *Node) View() View {
+func (n *Node) View() slotmap.View {
 	l, self := n.layout(), n.self.Load()
-	view := View{Self: self.ID, Moving: l.membership == nil || l.moving()}
+	view := slotmap.View{Self: self.ID, Moving: l.membership == nil || l.moving()}
 	if err := n.problem(); err != nil {
 		view.Problem = err.Error()
 	}
+	view.RulesDigest = n.rules.Rules().Version().Digest
 	membership := l.membership
 	if membership == nil {
 		membership = l.nodes[self.ID].Membership
 	}
-	describe := func(m Member) NodeView {
-		node := NodeView{ID: m.Node, Addr: m.Addr, Removed: membership != nil && !hasNode(membership, m.Node)}
-		if report := l.nodes[m.Node]; report != nil {
-			node.Up, node.Announce = true, report.Announce
-		} else if p := n.peers.all()[m.Addr]; p != nil && p.announce.Load() != nil {
-			node.Announce = *p.announce.Load()
+	describe := func(m Member) slotmap.NodeView {
+		node := slotmap.NodeView{ID: m.Node, Addr: m.Addr, Removed: membership != nil && !hasNode(membership, m.Node)}
+		report := l.nodes[m.Node]
+		node.Up = report != nil
+		if p := n.peers.all()[m.Addr]; p != nil && !node.Up {
+			report = p.lastSeen.Load()
+		}
+		if report != nil {
+			node.Announce, node.AnnounceTLS, node.RulesDigest = report.Announce, report.AnnounceTLS, report.RulesDigest
 		}
 		if !slices.Contains(view.Nodes, node) {
 			view.Nodes = append(view.Nodes, node)
@@ -61,7 +57,7 @@ func (n *Node) View() View {
 		view.Shards = append(view.Shards, shard.view(l, describe))
 		view.Shards[i].FirstSlot, view.Shards[i].LastSlot = slotmap.FirstSlot(i, self.Shards), slotmap.FirstSlot(i+1, self.Shards)-1
 	}
-	slices.SortFunc(view.Nodes, func(a, b NodeView) int { return strings.Compare(a.Addr, b.Addr) })
+	slices.SortFunc(view.Nodes, func(a, b slotmap.NodeView) int { return strings.Compare(a.Addr, b.Addr) })
 	return view
 }
 
@@ -73,7 +69,7 @@ func (l layout) moving() bool {
 	})
 }
 
-func (s *Shard) view(l layout, describe func(Member) NodeView) (view ShardView) {
+func (s *Shard) view(l layout, describe func(Member) slotmap.NodeView) (view slotmap.ShardView) {
 	var members []Member
 	var head uint64
 	if report := l.shards[s.number]; report != nil {
@@ -83,7 +79,7 @@ func (s *Shard) view(l layout, describe func(Member) NodeView) (view ShardView) 
 	}
 	leader, _ := s.Leader()
 	for _, m := range members {
-		c := CopyView{NodeView: describe(m), Leader: m.is(leader), Voter: m.Voter}
+		c := slotmap.CopyView{NodeView: describe(m), Leader: m.is(leader), Voter: m.Voter}
 		if node := l.nodes[m.Node]; node != nil && node.Groups[s.number] != nil {
 			c.Applied = node.Groups[s.number].Applied
 		}

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"log/slog"
 	"os"
+	"sync"
 	"sync/atomic"
 	"time"
 )
@@ -31,16 +32,20 @@ func Read(path string) (*Rules, error) {
 }
 
 // A File is the rules that are in force: those of the last good version of a
-// file. It is safe for concurrent use.
+// file, or in a cluster, of another node's file. It is safe for concurrent use.
 type File struct {
 	path  string
 	state atomic.Pointer[fileState]
 	// The file as it was last read, and at the last poll. They are Watch's, once it runs.
 	loaded, polled fs.FileInfo
+
+	changing  sync.Mutex // held to replace state
+	following bool       // the rules in force are another node's; see Follow
 }
 
 type fileState struct {
 	rules *Rules
+	own   Version
 	err   error
 }
 
@@ -52,14 +57,14 @@ func Open(path string) (*File, error) {
 	if err != nil {
 		return nil, err
 	}
-	f.state.Store(&fileState{rules: rules})
+	f.state.Store(&fileState{rules: rules, own: rules.version})
 	return f, nil
 }
 
-// Rules returns the rules in force.
+// Rules returns the rules in force. Only those of NoFile can be nil.
 func (f *File) Rules() *Rules { return f.state.Load().rules }
 
-// Err returns what is wrong with the file as it is now, or nil if it is in force.
+// Err returns what is wrong with the file as it is now, or nil if it is good.
 func (f *File) Err() error { return f.state.Load().err }
 
 const pollEvery = 250 * time.Millisecond
@@ -94,9 +99,7 @@ func (f *File) poll(logger *slog.Logger) {
 	case unread:
 		// The cause may pass with no change to the file: too many open files, say.
 		// It has been logged once, and is not again.
-		if f.load() && f.Err() == nil {
-			f.report(logger)
-		}
+		_ = f.load(logger)
 	}
 }
 
@@ -113,33 +116,37 @@ func same(a, b fs.FileInfo) bool {
 	return os.SameFile(a, b) && a.Size() == b.Size() && a.Mode() == b.Mode() && a.ModTime().Equal(b.ModTime())
 }
 
+// reload logs what has changed, or what is wrong.
 func (f *File) reload(logger *slog.Logger) {
-	if f.load() {
-		f.report(logger)
-	}
-}
-
-func (f *File) report(logger *slog.Logger) {
-	if err := f.Err(); err != nil {
+	if err := f.load(logger); err != nil {
 		logger.Error("the rules were not reloaded; the old ones stay in force", "error", err)
-	} else {
-		logger.Info("reloaded the rules", "file", f.path, "rules", len(f.Rules().list))
 	}
 }
 
-// load puts the file in force, or notes what is wrong with it. It reports false
-// for a file that is being written, which will be read when that is over.
-func (f *File) load() bool {
-	before, old := f.stat(), f.Rules()
+// load puts the file in force, or notes and returns what is wrong with it. It passes
+// over a file that is being written, which will be read when that is over.
+func (f *File) load(logger *slog.Logger) error {
+	before := f.stat()
 	rules, err := Read(f.path)
 	if !same(before, f.stat()) {
-		return false
+		return nil
 	}
-	if f.loaded = before; err != nil {
-		f.state.Store(&fileState{old, err})
-		return true
+	f.changing.Lock()
+	defer f.changing.Unlock()
+	f.loaded = before
+	old := f.state.Load()
+	if err != nil {
+		f.state.Store(&fileState{old.rules, old.own, err})
+		return err
 	}
-	rules.inherit(old)
-	f.state.Store(&fileState{rules: rules})
-	return true
+	logger = logger.With("file", f.path, "rules", len(rules.list), "digest", rules.version.Digest)
+	if f.following {
+		f.state.Store(&fileState{rules: old.rules, own: rules.version})
+		logger.Info("reloaded the rules file; another node's is in force")
+		return nil
+	}
+	rules.inherit(old.rules)
+	f.state.Store(&fileState{rules: rules, own: rules.version})
+	logger.Info("reloaded the rules", rules.changesSince(old.rules)...)
+	return nil
 }

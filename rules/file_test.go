@@ -143,7 +143,7 @@ func TestAFileThatCouldNotBeOpenedIsTriedAgain(t *testing.T) {
 	f := newFixture(t)
 	f.write("rules.toml", allowing(50))
 	f.loaded = f.stat()
-	f.state.Store(&fileState{f.Rules(), &fs.PathError{Op: "open", Path: f.path, Err: syscall.EMFILE}})
+	f.state.Store(&fileState{f.Rules(), f.Own(), &fs.PathError{Op: "open", Path: f.path, Err: syscall.EMFILE}})
 	f.polls(2)
 	assert.Equal(t, int64(50), f.check().Limit)
 	assert.Contains(t, f.log.String(), "reloaded the rules")

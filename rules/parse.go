@@ -24,7 +24,7 @@ func Parse(text []byte) (*Rules, error) {
 	if len(text) > MaxFileBytes {
 		return nil, fmt.Errorf("the file is over %d MiB", MaxFileBytes>>20)
 	}
-	rs := &Rules{text: text, planByName: make(map[string]*Plan), units: make(map[string]bool)}
+	rs := &Rules{version: versionOf(text), planByName: make(map[string]*Plan), units: make(map[string]bool)}
 	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), text)
 	if err != nil {
 		return nil, err

@@ -93,6 +93,9 @@ func (p *past) outcomes() engine.Outcomes {
 	return p.previous.addTo(p.earlier)
 }
 
+// Line returns the number of the rule's line in its file.
+func (r *Rule) Line() int { return r.line }
+
 // Count records a verdict under the rule. If tx is taken back, so is the record.
 // A peek is not to be counted.
 func (r *Rule) Count(tx *engine.Tx, verdict *limit.Decision) {

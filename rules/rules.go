@@ -22,10 +22,10 @@ const MaxPlanNameBytes = 64
 // Rules are the rules and plans of one file. They never change, and are safe for
 // concurrent use. Nothing that their methods return may be changed.
 type Rules struct {
-	text  []byte
-	rules []Rule  // by rank
-	list  []*Rule // in order of pattern
-	index index
+	version Version
+	rules   []Rule  // by rank
+	list    []*Rule // in order of pattern
+	index   index
 
 	plans      []*Plan          // in the file's order
 	planByName map[string]*Plan // in lower case

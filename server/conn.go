@@ -191,6 +191,12 @@ func (c *conn) RemoteAddr() string { return fmt.Sprint(c.socket.RemoteAddr()) }
 // LocalAddr implements command.Client.
 func (c *conn) LocalAddr() string { return fmt.Sprint(c.socket.LocalAddr()) }
 
+// TLS implements command.Client.
+func (c *conn) TLS() bool {
+	_, secure := c.stream.(*tls.Conn)
+	return secure
+}
+
 // MessagesWaiting implements pubsub.Subscriber.
 func (c *conn) MessagesWaiting() { go c.push() }
 

@@ -10,6 +10,8 @@ type View struct {
 	Shards        []ShardView
 	// Moving is set while copies are being added or removed, or should be.
 	Moving bool
+	// RulesDigest is that of the rules in force on that node, or empty if there are none.
+	RulesDigest string
 }
 
 // A NodeView is a node that is in the membership, or still holds a copy.
@@ -17,6 +19,19 @@ type NodeView struct {
 	// Announce is its address for clients, if it has been heard from.
 	ID, Addr, Announce string
 	Up, Removed        bool
+	// AnnounceTLS is its address for clients that speak TLS, if it has one.
+	AnnounceTLS string
+	// RulesDigest is that of its own rules file, if it has one.
+	RulesDigest string
+}
+
+// AddrFor returns the node's address for a client that does or does not speak TLS. A node
+// with only one kind of port gives that to all.
+func (n NodeView) AddrFor(tls bool) string {
+	if tls && n.AnnounceTLS != "" {
+		return n.AnnounceTLS
+	}
+	return n.Announce
 }
 
 // State says in a word or two how the node is doing.
@@ -50,6 +65,17 @@ type CopyView struct {
 
 // Led reports whether the shard has a leader that is up.
 func (s *ShardView) Led() bool { return len(s.Copies) > 0 && s.Copies[0].Leader && s.Copies[0].Up }
+
+// WithOtherRules returns the addresses of the nodes that are up, and whose own rules
+// file is not the one in force.
+func (v *View) WithOtherRules() (addrs []string) {
+	for _, node := range v.Nodes {
+		if node.Up && node.RulesDigest != v.RulesDigest {
+			addrs = append(addrs, node.Addr)
+		}
+	}
+	return addrs
+}
 
 // AppendInfo appends the lines of Redis's CLUSTER INFO.
 func (v *View) AppendInfo(b []byte) []byte {

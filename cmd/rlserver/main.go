@@ -7,8 +7,6 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
-
-	"rlserver/rules"
 )
 
 // version is set by the linker; see the Makefile.
@@ -31,16 +29,9 @@ func run(ctx context.Context, args []string) error {
 		args = []string{"--" + args[0]}
 	}
 	var opts options
+	args, keys := cutKeys(args)
 	if parse(&opts, args, "rlserver", description); opts.CheckRules != "" {
-		return checkRules(opts.CheckRules)
+		return checkRules(os.Stdout, opts.CheckRules, keys)
 	}
 	return serve(ctx, &opts, opts.logger(os.Stderr))
-}
-
-func checkRules(path string) error {
-	found, err := rules.Read(path)
-	if err == nil {
-		fmt.Printf("%s is good. Rules in it: %d\n", path, len(found.All()))
-	}
-	return err
 }

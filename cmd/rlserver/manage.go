@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"rlserver/cluster"
+	"rlserver/cluster/slotmap"
 )
 
 const manageDescription = `Look at a running cluster, or change its nodes.
@@ -89,7 +90,7 @@ func manageCluster(ctx context.Context, args []string) error {
 	return errors.New(view.Problem)
 }
 
-func printView(out io.Writer, view *cluster.View) error {
+func printView(out io.Writer, view *slotmap.View) error {
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "NODE\tFOR CLIENTS\tSTATE\tID")
 	for _, n := range view.Nodes {

@@ -19,7 +19,7 @@ const shortSecret = 16
 
 func (o *options) validateCluster() error {
 	if o.ClusterAddr = tidy([]byte(o.ClusterAddr)); o.ClusterAddr == "" {
-		if len(o.ClusterPeers) > 0 || o.ClusterShards != 0 || o.ClusterAnnounce != "" {
+		if len(o.ClusterPeers) > 0 || o.ClusterShards != 0 || o.ClusterAnnounce != "" || o.ClusterAnnounceTLSPort != 0 {
 			return errors.New("cluster flags or RLSERVER_CLUSTER_ variables are set, but not --cluster-addr: give this node's own, such as 10.0.0.1:7379")
 		}
 		return nil
@@ -33,6 +33,8 @@ func (o *options) validateCluster() error {
 		return errors.New("a cluster syncs every change before it replies: leave out --sync")
 	case strings.TrimSpace(o.ClusterSecret) == "":
 		return errors.New("a node of a cluster needs RLSERVER_CLUSTER_SECRET or --cluster-secret, the same on all: make one with openssl rand -hex 16")
+	case o.ClusterAnnounceTLSPort != 0 && o.TLSPort == 0:
+		return errors.New("--cluster-announce-tls-port needs --tls-port")
 	case o.ClusterShards < 0 || o.ClusterShards > cluster.MaxShards:
 		return fmt.Errorf("--cluster-shards must be from 1 to %d", cluster.MaxShards)
 	case err == nil && !slices.ContainsFunc(o.ClusterPeers, func(addr string) bool { return addr != o.ClusterAddr }):
@@ -68,7 +70,7 @@ func dialable(host string) bool {
 	return host != "" && !strings.Contains(host, " ") && !net.ParseIP(host).IsUnspecified()
 }
 
-// announced returns the address at which clients reach this node.
+// announced returns the address at which clients reach this node, without TLS if they can.
 func (o *options) announced() string {
 	given := strings.TrimSpace(o.ClusterAnnounce)
 	if _, _, err := net.SplitHostPort(given); err == nil {
@@ -79,6 +81,21 @@ func (o *options) announced() string {
 		host, _, _ = net.SplitHostPort(o.ClusterAddr)
 	}
 	return net.JoinHostPort(host, strconv.Itoa(int(cmp.Or(o.Port, o.TLSPort))))
+}
+
+// announcedTLS returns the address at which clients reach this node with TLS, or "" if they cannot.
+func (o *options) announcedTLS() string {
+	if o.TLSPort == 0 {
+		return ""
+	}
+	host, port, _ := net.SplitHostPort(o.announced()) // validateCluster has checked it
+	switch {
+	case o.ClusterAnnounceTLSPort != 0:
+		port = strconv.Itoa(int(o.ClusterAnnounceTLSPort))
+	case port == strconv.Itoa(int(o.Port)): // any other was given for a port mapping, whose TLS side is not known
+		port = strconv.Itoa(int(o.TLSPort))
+	}
+	return net.JoinHostPort(host, port)
 }
 
 func openNode(opts *options, memory *engine.Memory, logger *slog.Logger) (*cluster.Node, error) {
@@ -93,6 +110,7 @@ func openNode(opts *options, memory *engine.Memory, logger *slog.Logger) (*clust
 	logger.Info("listening for peers", "address", l.Addr(), "peers", opts.ClusterPeers)
 	return cluster.Open(cluster.Config{
 		Dir: opts.Dir, Addr: opts.ClusterAddr, Listener: l, Peers: opts.ClusterPeers, Secret: secret,
-		Shards: opts.ClusterShards, Announce: opts.announced(), Engine: engine.Options{Memory: memory, Logger: logger}, Logger: logger,
+		Shards: opts.ClusterShards, Announce: opts.announced(), AnnounceTLS: opts.announcedTLS(),
+		Engine: engine.Options{Memory: memory, Logger: logger}, Logger: logger,
 	})
 }

@@ -85,3 +85,17 @@ func TestPeersMayBeSeparatedByCommasOrSpaces(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, []string{"a.example:1", "b.example:2", "[::1]:3"}, peers)
 }
+
+func TestWhereTLSClientsAreToldToFindANode(t *testing.T) {
+	for want, opts := range map[string]options{
+		"":                {Port: 6379},
+		"10.0.0.1:6380":   {Port: 6379, TLSPort: 6380},
+		"10.0.0.1:6381":   {TLSPort: 6381},
+		"a.example:6380":  {Port: 6379, TLSPort: 6380, ClusterAnnounce: "a.example:6379"},
+		"a.example:16379": {TLSPort: 6380, ClusterAnnounce: "a.example:16379"},
+		"a.example:16380": {Port: 6379, TLSPort: 6380, ClusterAnnounce: "a.example:16379", ClusterAnnounceTLSPort: 16380},
+	} {
+		opts.ClusterAddr = "10.0.0.1:7379"
+		assert.Equal(t, want, opts.announcedTLS())
+	}
+}

@@ -57,13 +57,15 @@ type options struct {
 	MaxMemory *byteSize   `group:"Keeping counts" name:"maxmemory" placeholder:"SIZE" help:"Most memory for the process, such as 256mb or 2GB; 0 for no cap (default: three quarters of the container's or machine's)."`
 
 	Rules      string `group:"Rules" placeholder:"FILE" help:"Limits for RL.CHECK, in TOML. Reloaded when it changes, and on SIGHUP."`
-	CheckRules string `group:"Rules" placeholder:"FILE" help:"Say whether a file of rules is good, and exit."`
+	CheckRules string `group:"Rules" placeholder:"FILE" help:"Say whether a file of rules is good, and which rule each key after FILE gets, and exit."`
 
 	ClusterAddr     string   `group:"Cluster" placeholder:"HOST:PORT" help:"Be a node of a cluster, which its peers reach at this address. Needs --dir, --cluster-peers and --cluster-secret."`
 	ClusterPeers    []string `group:"Cluster" placeholder:"HOST:PORT" help:"The nodes' cluster addresses, separated by commas, with or without this one's."`
 	ClusterSecret   string   `group:"Cluster" placeholder:"SECRET" help:"What the nodes know each other by. Prefer RLSERVER_CLUSTER_SECRET: other users can see flags."`
 	ClusterShards   int      `group:"Cluster" placeholder:"1" help:"Raft groups to split the keys over, up to 64. Fixed when the cluster is founded."`
 	ClusterAnnounce string   `group:"Cluster" placeholder:"HOST:PORT" help:"Where cluster clients are told to find this node (default: its own address and port)."`
+
+	ClusterAnnounceTLSPort uint16 `group:"Cluster" name:"cluster-announce-tls-port" placeholder:"PORT" help:"The port that cluster clients on TLS are told, behind a port mapping (default: --tls-port)."`
 
 	HTTP     string   `group:"Watching" name:"http" placeholder:"ADDRESS" help:"Serve /metrics, /healthz, /readyz and a status page here, such as 127.0.0.1:9379."`
 	LogLevel logLevel `group:"Watching" name:"loglevel" default:"info" help:"Least level to log: debug, info, warn or error."`

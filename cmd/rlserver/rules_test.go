@@ -72,3 +72,19 @@ func TestTheExampleRulesPassTheCheck(t *testing.T) {
 	assert.Zero(t, p.ExitCode())
 	assert.Equal(t, "../../deploy/rules.toml is good. Rules in it: 6\n", p.Log())
 }
+
+func TestTheCheckShowsEachKeysRuleAndDoubtsAPlaceholder(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "rules.toml")
+	require.NoError(t, os.WriteFile(path, []byte("[plans]\nfree = '5/s'\n[rules]\n'api:{tenant}:export' = '20/day'\n'key:*' = 'plan free'\n"), 0o600))
+	p := start(t, "--check-rules", path, "key:k1")
+	assert.Zero(t, p.ExitCode())
+	assert.Equal(t, path+` is good. Rules in it: 2. Plans: 1
+warning: line 4: in 'api:{tenant}:export', '{tenant}' matches only those very characters: for any text, write *
+"key:k1" matches "key:*", on line 5: plan free (free is sliding 5 1s)
+`, p.Log())
+
+	p = start(t, "--check-rules="+path, "key:k1", "api:acme:export", "--", "--odd")
+	assert.Equal(t, 1, p.ExitCode())
+	assert.Contains(t, p.Log(), `"api:acme:export" matches no rule`)
+	assert.Contains(t, p.Log(), "no rule matches 2 of the 3 keys")
+}

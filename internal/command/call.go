@@ -21,7 +21,7 @@ type call struct {
 type parser struct {
 	table *commandTable
 	// keys has those of every call since it was last emptied.
-	keys       []engine.Key
+	keys []engine.Key
 }
 
 // prepare fills in a new call: its command, keys and locks.

@@ -44,9 +44,23 @@ func inCluster(run handler) handler {
 
 func withView(write func(resp.Replier, *slotmap.View)) handler {
 	return inCluster(func(c *Context, _ [][]byte) error {
-		write(c.out, c.service.config.Cluster())
+		write(c.out, viewFor(c))
 		return nil
 	})
+}
+
+// viewFor returns the cluster with each node announced at the port of the client's own kind.
+func viewFor(c *Context) *slotmap.View {
+	view, tls := c.service.config.Cluster(), c.session.client.TLS()
+	for i := range view.Nodes {
+		view.Nodes[i].Announce = view.Nodes[i].AddrFor(tls)
+	}
+	for _, shard := range view.Shards {
+		for i := range shard.Copies {
+			shard.Copies[i].Announce = shard.Copies[i].AddrFor(tls)
+		}
+	}
+	return view
 }
 
 func clusterKeySlot(c *Context, args [][]byte) error {
@@ -82,7 +96,7 @@ const electionWait = 2 * time.Second
 func clusterSlots(c *Context, _ [][]byte) error {
 	var led []slotmap.ShardView
 	for start := time.Now(); ; time.Sleep(electionWait / 40) {
-		view := c.service.config.Cluster()
+		view := viewFor(c)
 		led = slices.DeleteFunc(view.Shards, func(shard slotmap.ShardView) bool { return !shard.Led() })
 		if len(led) > 0 && len(led) == len(view.Shards) || time.Since(start) >= electionWait {
 			break
@@ -122,6 +136,9 @@ func clusterShards(w resp.Replier, view *slotmap.View) {
 			host, port := hostAndPort(c.Announce)
 			f.text("id", c.ID)
 			f.number("port", port)
+			if _, tlsPort := hostAndPort(c.AnnounceTLS); tlsPort != 0 {
+				f.number("tls-port", tlsPort)
+			}
 			f.text("ip", host)
 			f.text("endpoint", host)
 			f.text("role", map[bool]string{true: "master", false: "replica"}[c.Leader])

@@ -61,6 +61,7 @@ func (c *testClient) Send(replies []byte) error {
 }
 
 func (*testClient) RemoteAddr() string { return "a test" }
+func (*testClient) TLS() bool          { return false }
 func (*testClient) LocalAddr() string  { return "a test" }
 
 // do runs lines as one batch, and returns each reply with spaces for its line breaks.

@@ -28,6 +28,8 @@ type Client interface {
 	// RemoteAddr and LocalAddr are for the log and CLIENT LIST.
 	RemoteAddr() string
 	LocalAddr() string
+	// TLS reports whether the client speaks it, and so which ports of a cluster it is told.
+	TLS() bool
 	// A client that has messages waiting calls Session.Push.
 	pubsub.Subscriber
 }

@@ -144,6 +144,12 @@ func (r *report) decisions() {
 	}
 	r.line("rules:%d", len(r.Status.Rules))
 	r.outcome("rules_last_load", r.Status.RulesErr)
+	r.line("rules_digest:%s", r.Limiter.Rules().Version().Digest)
+	if view := r.Status.Cluster; view != nil {
+		different := view.WithOtherRules()
+		r.line("rules_files_differ:%d", oneIf(different != nil))
+		r.line("rules_files_different:%s", strings.Join(different, "|"))
+	}
 }
 
 func (r *report) stats() {

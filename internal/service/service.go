@@ -73,6 +73,9 @@ func New(e *engine.Engine, config Config) *Service {
 	config.MaxClients = cmp.Or(config.MaxClients, DefaultMaxClients)
 	config.MaxMemory = cmp.Or(config.MaxMemory, e.Memory().Limit())
 	config.Logger = cmp.Or(config.Logger, slog.Default())
+	if config.Cluster != nil {
+		config.Rules = config.Cluster.ShareRules(config.Rules)
+	}
 	s := &Service{
 		Memory:   budget.NewPool(clientMemory(config.MaxMemory, e.Memory())),
 		Warnings: logging.NewThrottled(config.Logger),

@@ -41,7 +41,8 @@ type Status struct {
 	// this node: the keys that it has copies of, and the decisions that it made.
 	Cluster *slotmap.View
 	Disk    *persist.Status
-	// Rules are those in force. RulesErr is why their file, as it is now, is not.
+	// Rules are those in force, and nil with no file. RulesErr is what is wrong with
+	// this node's file as it is now.
 	Rules    []*rules.Rule
 	RulesErr error
 }
@@ -110,8 +111,8 @@ func (s *Service) MostRefused(n int, shadow bool) []engine.KeyCount {
 }
 
 func (s *Service) rules() []*rules.Rule {
-	if s.config.Rules == nil {
-		return nil
+	if inForce := s.Limiter.Rules(); inForce != nil {
+		return inForce.All()
 	}
-	return s.config.Rules.Rules().All()
+	return nil
 }

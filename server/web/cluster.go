@@ -64,12 +64,24 @@ func nodesDown(view *slotmap.View) error {
 	return fmt.Errorf("this node cannot reach %s", strings.Join(down, " or "))
 }
 
+func rulesDiffer(view *slotmap.View) error {
+	if view == nil {
+		return nil
+	}
+	different := view.WithOtherRules()
+	if different == nil {
+		return nil
+	}
+	return fmt.Errorf("the file in force is not that of %s, so the rules may change at the next election: give every node the same file", strings.Join(different, " or "))
+}
+
 // cluster labels a node by its ID too: for a moment, an old one and its replacement have one address.
 func (out scrape) cluster(view *slotmap.View) {
 	up := out.gauge("cluster_node_up", "Whether this node can reach a node.", "node", "id")
 	for _, node := range view.Nodes {
 		up(oneIf(node.Up), visible(node.Addr), node.ID)
 	}
+	out.gauge("cluster_rules_files_different", "Nodes that are up, and whose rules file is not the one in force.")(float64(len(view.WithOtherRules())))
 	term := out.gauge("cluster_term", "A shard's Raft term, which rises with each election.", "shard")
 	leader := out.gauge("cluster_leader", "Whether a copy of a shard leads it.", "shard", "node", "id")
 	lag := out.gauge("cluster_lag_entries", "Log entries that a copy of a shard is behind its leader.", "shard", "node", "id")

@@ -35,3 +35,17 @@ func TestAClusterShowsItsMembersLeadersAndLag(t *testing.T) {
 		assert.Contains(t, string(manual), "`"+name+"`")
 	}
 }
+
+func TestRulesFilesThatDifferHaveABannerAndAMetric(t *testing.T) {
+	view := &slotmap.View{RulesDigest: "new", Nodes: []slotmap.NodeView{
+		{ID: "1", Addr: "a:1", Up: true, RulesDigest: "new"}, {ID: "2", Addr: "b:1", Up: true, RulesDigest: "old"}, {ID: "3", Addr: "c:1", Up: true},
+	}}
+	source := &fakeSource{status: service.Status{Cluster: view}}
+	assert.Contains(t, ownMetrics(showing(source, Config{})), "cluster_rules_files_different 2")
+	problems := takeSnapshot(source).Problems
+	require.Len(t, problems, 1)
+	assert.Contains(t, problems[0].Cause, "not that of b:1 or c:1")
+
+	view.Nodes[1].RulesDigest, view.Nodes[2].RulesDigest = "new", "new"
+	assert.Empty(t, takeSnapshot(source).Problems)
+}

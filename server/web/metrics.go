@@ -93,6 +93,8 @@ func (out scrape) clients(s *service.Status) {
 	out.gauge("connections_max", "Most connections that may be open.")(float64(s.MaxClients))
 	out.counter("connections_accepted_total", "Connections that were served.")(float64(s.Accepted))
 	out.counter("connections_rejected_total", "Connections that were one too many.")(float64(s.Rejected))
+	out.gauge("client_memory_bytes", "Memory that clients' commands and replies take while in flight.")(float64(s.ClientBytes))
+	out.gauge("clients_waiting_for_memory", "Clients that wait for others to free such memory.")(float64(s.WaitingForMemory))
 	out.counter("commands_total", "Commands received.")(float64(s.Commands))
 	out.counter("unknown_commands_total", "Commands that the server does not have.")(float64(s.UnknownCommands))
 	errorReplies := out.counter("errors_total", "Error replies, by their first word.", "code")
@@ -111,7 +113,7 @@ func (out scrape) persistence(disk *persist.Status) {
 
 func (out scrape) rules(s *service.Status) {
 	out.gauge("rules", "Rules in force.")(float64(len(s.Rules)))
-	out.gauge("rules_file_in_force", "Whether the rules in force are those of the file as it is now.")(oneIf(s.RulesErr == nil))
+	out.gauge("rules_file_in_force", "Whether this node's rules file, as it is now, is good.")(oneIf(s.RulesErr == nil))
 	decisions := out.counter("rule_decisions_total", "Decisions of RL.CHECK, for the rules that have made any.", "rule", "result")
 	for _, rule := range usedRules(s.Rules) {
 		decisions.byResult(rule.decided, visible(rule.Pattern))

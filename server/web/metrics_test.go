@@ -24,7 +24,7 @@ func busySource(t *testing.T) *fakeSource {
 	t.Helper()
 	s := service.Status{
 		Version: "v1", Uptime: time.Hour, MaxMemory: 4096, OutOfMemory: 2,
-		Clients: 3, MaxClients: 4, Accepted: 5, Rejected: 6,
+		Clients: 3, MaxClients: 4, Accepted: 5, Rejected: 6, ClientBytes: 20, WaitingForMemory: 21,
 		Stats: command.Stats{Commands: 7, UnknownCommands: 8},
 		Keys:  engine.Stats{Bytes: 1024, Expired: 9},
 		Disk:  &persist.Status{Lag: 1500 * time.Millisecond, Err: errors.New("disk full"), WrittenBytes: 10, BackupStatus: persist.BackupStatus{SavedAt: time.Unix(11, 0)}},
@@ -63,6 +63,7 @@ func TestMetricsReportOneStatus(t *testing.T) {
 		`keys 12`, `expired_keys_total 9`,
 		`memory_used_bytes 1024`, `memory_max_bytes 4096`, `memory_refused_calls_total 2`,
 		`connections 3`, `connections_max 4`, `connections_accepted_total 5`, `connections_rejected_total 6`,
+		`client_memory_bytes 20`, `clients_waiting_for_memory 21`,
 		`commands_total 7`, `unknown_commands_total 8`, `errors_total{code="ERR"} 17`, `errors_total{code="OOM"} 18`,
 		`persistence_lag_seconds 1.5`, `persistence_failing 1`, `persistence_written_bytes_total 10`,
 		`backup_last_success_timestamp_seconds 11`, `backup_failing 0`,

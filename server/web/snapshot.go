@@ -77,6 +77,7 @@ func problemsOf(s *service.Status) (problems []problem) {
 	add("The clock is in doubt.", clockDoubt(s.ClockDoubt))
 	add("The cluster is short of a node.", nodesDown(s.Cluster))
 	add("The rules file is bad, so the last good rules stay in force.", s.RulesErr)
+	add("The nodes' rules files differ.", rulesDiffer(s.Cluster))
 	return problems
 }
 
@@ -182,6 +183,9 @@ func mostRefused(source Source, shadow bool) *keysSection {
 type rulesSection struct {
 	Count   int       `json:"count"`
 	Busiest []ruleRow `json:"busiest,omitempty"`
+	// Unused counts the rules that have decided nothing here. FirstUnused has the patterns of a few.
+	Unused      int      `json:"unused"`
+	FirstUnused []string `json:"firstUnused,omitempty"`
 }
 
 type ruleRow struct {
@@ -196,7 +200,12 @@ func rulesOf(s *service.Status) *rulesSection {
 	}
 	used := usedRules(s.Rules)
 	slices.SortStableFunc(used, func(a, b usedRule) int { return cmp.Compare(b.total(), a.total()) })
-	section := &rulesSection{Count: len(s.Rules)}
+	section := &rulesSection{Count: len(s.Rules), Unused: len(s.Rules) - len(used)}
+	for _, rule := range s.Rules {
+		if len(section.FirstUnused) < tableRows && rule.Outcomes() == (engine.Outcomes{}) {
+			section.FirstUnused = append(section.FirstUnused, visible(rule.Pattern))
+		}
+	}
 	for _, rule := range used[:min(tableRows, len(used))] {
 		section.Busiest = append(section.Busiest, ruleRow{visible(rule.Pattern), rule.Lines(), outcomes(rule.decided)})
 	}

@@ -34,7 +34,11 @@ func TestSnapshotOfAServerInTrouble(t *testing.T) {
 		"clients": {"connected": 3, "max": 4, "rejected": 6, "commands": 7, "errors": 35},
 		"refused": {"minutes": 5, "keys": [{"key": "login:ada", "count": 9}, {"key": "\"\\xff\"", "count": 5}]},
 		"shadow": {"minutes": 5, "keys": [{"key": "api:acme", "count": 15}]},
-		"rules": {"count": 10000, "busiest": [{"pattern": "7:*", "limits": ["sliding 1 1d"], "admitted": 1, "refused": 2, "wouldRefuse": 0}]}
+		"rules": {
+			"count": 10000, "busiest": [{"pattern": "7:*", "limits": ["sliding 1 1d"], "admitted": 1, "refused": 2, "wouldRefuse": 0}],
+			"unused": 9999,
+			"firstUnused": ["0:*", "1000:*", "1001:*", "1002:*", "1003:*", "1004:*", "1005:*", "1006:*", "1007:*", "1008:*"]
+		}
 	}`, get(showing(source, Config{}), "/status.json").Body.String())
 }
 

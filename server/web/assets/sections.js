@@ -2,7 +2,7 @@
 // that has that id. It is called with the element, the field and the whole snapshot.
 
 import { Rates, drawChart } from "./chart.js";
-import { setRows, setShare, setText } from "./dom.js";
+import { setChildren, setRows, setShare, setText } from "./dom.js";
 import { bytes, count, duration } from "./format.js";
 
 const rates = new Rates();
@@ -67,11 +67,16 @@ function topKeys(section, { minutes, keys = [] }) {
   });
 }
 
-export function rules(section, { count: inForce, busiest = [] }) {
+export function rules(section, { count: inForce, busiest = [], unused, firstUnused = [] }) {
   setText(section.querySelector("small"), `${count(inForce)} in force`);
   setRows(section, busiest.map((rule) => [
     rule.pattern, rule.limits.join("\n"), count(rule.admitted), count(rule.refused), count(rule.wouldRefuse),
   ]));
+  const never = section.querySelector(".unused");
+  never.hidden = unused === 0;
+  const shown = unused > firstUnused.length ? `the first ${firstUnused.length} of ${count(unused)}` : count(unused);
+  setText(never.querySelector("small"), `${shown}, since this server started`);
+  setChildren(never.querySelector("ul"), "li", firstUnused, setText);
 }
 
 export function cluster(section, { shards, nodes }) {
