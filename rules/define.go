@@ -166,8 +166,10 @@ func (rs *Rules) addLimit(t *Terms, words []string, ofPlan bool) error {
 		return errors.New("a plan cannot be shared, since it has no keys of its own: put the shared limit in a rule")
 	case list == &t.Limits && t.Plan != nil:
 		return errPlanAndLimits
+	case l.Algorithm == limit.Lease && slices.ContainsFunc(*list, func(other limit.Limit) bool { return other.Algorithm == limit.Lease }):
+		return fmt.Errorf("%q is a second lease, and all the leases on a key are one count", line)
 	case slices.ContainsFunc(*list, func(other limit.Limit) bool { return l.SameCount(&other) }):
-		return fmt.Errorf("%q has the same algorithm and window as another limit, so they would be one count", line)
+		return fmt.Errorf("%q has the same algorithm, window and unit as another limit, so they would be one count", line)
 	}
 	*list = append(*list, l)
 	if l.Unit != "" {

@@ -108,8 +108,17 @@ func TestABadFileIsToldWithItsLineAndCause(t *testing.T) {
 	assert.ErrorContains(t, err, "over 16 MiB")
 }
 
+// escaped returns any text as a string of TOML.
+func escaped(text string) (s string) {
+	for _, r := range text {
+		s += fmt.Sprintf(`\U%08X`, r)
+	}
+	return `"` + s + `"`
+}
+
 func FuzzParse(f *testing.F) {
 	f.Add("[rules]\n'*' = 'counter 300 1m'\n\"a\\u0041*\" = [\n'bucket 5 1 s burst 9', # c\n'fixed 1 month tz utc']\nb = 'unlimited'\n")
+	f.Add(product)
 	f.Add("\ufeff[Rules]\r\na = \"\"\"sliding\n5 1m\"\"\"")
 	f.Fuzz(func(t *testing.T, text string) {
 		rules, err := Parse([]byte(text))
@@ -117,16 +126,18 @@ func FuzzParse(f *testing.F) {
 			require.Regexp(t, `^line \d+: `, err.Error())
 			return
 		}
-		written := "[rules]\n"
+		written := "[plans]\n"
+		for _, plan := range rules.Plans() {
+			written += escaped(plan.Name) + " = ['" + strings.Join(plan.Lines(), "', '") + "']\n"
+		}
+		written += "[rules]\n"
 		for _, rule := range rules.All() {
-			if !parsePattern(rule.Pattern).hasRange {
-				require.NotNil(t, rules.Match([]byte(rule.Pattern)))
+			require.NotNil(t, rules.Match([]byte(rule.Pattern)))
+			written += escaped(rule.Pattern) + " = ["
+			for _, line := range rule.Lines() {
+				written += escaped(line) + ","
 			}
-			written += `"`
-			for _, r := range rule.Pattern {
-				written += fmt.Sprintf(`\U%08X`, r)
-			}
-			written += `" = ['` + strings.Join(rule.Lines(), "', '") + "']\n"
+			written += "]\n"
 		}
 		again, err := Parse([]byte(written))
 		require.NoError(t, err)

@@ -100,6 +100,9 @@ func FuzzParse(f *testing.F) {
 			require.Error(t, err, "a word is a period or a duration, not both")
 			return
 		}
+		if isLetter(bytes.TrimSpace(words[1])[0]) { // such as "minute"
+			slow, err = parseAnyDuration(append([]byte("1"), bytes.TrimSpace(words[1])...))
+		}
 		require.NoError(t, err)
 		require.Equal(t, slow, r.Window)
 		if std, err := time.ParseDuration(string(words[1])); err == nil {
@@ -131,6 +134,7 @@ func TestParseLimit(t *testing.T) {
 func FuzzOptions(f *testing.F) {
 	for _, seed := range []string{
 		"fixed|5|month|TZ|Asia/Tokyo|DAY|31|ID|x", "bucket|5|1s|BURST|0|SHADOW|PEEK", "sliding|1|1|LOCKOUT|1h|COST|0", "5|1s|job|COST|2",
+		"COST|tokens|8k|COST|2|DELAY|1s|VERBOSE", "fixed|1_0|week|DAY|sun|AT|9:00|KEEP|1w|OF|usd",
 	} {
 		f.Add([]byte(seed))
 	}
@@ -148,6 +152,10 @@ func FuzzOptions(f *testing.F) {
 		if r.ParseCall(words) == nil {
 			require.Zero(t, r.Limit, "a call cannot change its rule's limit")
 		}
+		if c := new(Call); c.ParseCheck(words) == nil {
+			require.Zero(t, c.Limit)
+			require.NoError(t, c.ValidateCall())
+		}
 		if c := new(Claim); len(words) >= 3 && c.Parse(words) == nil {
 			require.NoError(t, c.Validate())
 		}
@@ -157,6 +165,7 @@ func FuzzOptions(f *testing.F) {
 func FuzzParseLimit(f *testing.F) {
 	for _, seed := range []string{
 		"sliding 5 1 m lockout 15 min", "FIXED 9 month tz europe/paris day 1 shadow", "bucket 5 1.5s burst 7", "fixed 1 1h aligned",
+		"0.5/s", "5 per 15 minutes lockout 1h", "100k/year month 4 day 6 at 09:30 keep 35d of tokens", "rate=10r/s", "1,000-H", "lease 5 2m", "1.5e6 daily",
 	} {
 		f.Add(seed)
 	}
@@ -165,11 +174,14 @@ func FuzzParseLimit(f *testing.F) {
 		if err != nil {
 			return
 		}
-		require.NoError(t, (&Request{Limit: l}).Validate())
+		require.NoError(t, l.ValidateLimit())
 		again, err := ParseLimit(strings.Join(l.Words(), " "))
 		require.NoError(t, err)
 		if l.Calendar.Day == 1 {
 			l.Calendar.Day = 0 // the default is not written
+		}
+		if l.Calendar.Month == 1 {
+			l.Calendar.Month = 0
 		}
 		require.Equal(t, l, again)
 	})

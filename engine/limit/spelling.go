@@ -20,7 +20,7 @@ import (
 const maxLineBytes = 1024
 
 const (
-	amountPattern = `(?i)^(?:rate ?= ?)?([$€£¥]?[\d.][\d_.,']*(?:k|m|b|e\+?\d+)??) ?`
+	amountPattern = `(?i)^(?:rate ?= ?)?([$€£¥+-]?[\d.][\d_.,']*(?:k|m|b|e\+?\d+)??) ?`
 	nounPattern   = `(?:r|reqs?|requests?|calls?|hits?|times?|attempts?|tries)`
 	perPattern    = `(?: ?/ ?| (?:per|every|each|in|an?) )`
 )
