@@ -12,11 +12,36 @@ import (
 //
 // Returning a Decision by value, through each layer, took 8% of the server's time.
 func (s *Set) Decide(r *Request, now int64, d *Decision) (changed bool, err error) {
+	if r.plain() && len(s.states) == 1 && s.states[0].chargeIfRoom(r, now, d) {
+		return true, nil
+	}
+	return s.decide(r, now, d)
+}
+
+// plain reports whether r is a charge that needs only its count while that has room.
+func (r *Request) plain() bool {
+	return len(r.ID)|len(r.Unit) == 0 && r.Delay|r.Keep == 0 && r.Cost != 0 && !r.Peek && r.Algorithm != Lease
+}
+
+// chargeIfRoom is the short way for the most common call: a plain one that is
+// allowed, on a key whose only state is its count. See BenchmarkPlainDecision.
+func (st *state) chargeIfRoom(r *Request, now int64, d *Decision) bool {
+	if st.id != r.stateID() || now >= st.end || r.Algorithm == Bucket && r.Max > st.drain.rate {
+		return false
+	}
+	a, most := st.id.algorithm(), r.capacity()
+	remaining := most - a.used(st, now) - r.Cost
+	if remaining < 0 {
+		return false
+	}
+	a.charge(st, now, r.Cost, r.Max)
+	*d = Decision{Allowed: true, Limit: max(most, r.Burst), Remaining: remaining, ResetAtMs: st.end}
+	return true
+}
+
+func (s *Set) decide(r *Request, now int64, d *Decision) (changed bool, err error) {
 	if r.Algorithm == Lease {
-		if err := s.CheckRoom(now, r); err != nil {
-			return false, err
-		}
-		return s.acquire(new(r.claim()), r.Peek, r.Force, now, d), nil
+		return s.decideLease(r, now, d)
 	}
 	id := s.idOf(&r.Limit)
 	found := s.find(id, now)

@@ -33,6 +33,16 @@ func (s *Set) Acquire(c *Claim, now int64, d *Decision) (changed bool) {
 	return s.acquire(c, false, false, now, d)
 }
 
+func (s *Set) decideLease(r *Request, now int64, d *Decision) (changed bool, err error) {
+	if r.ID == "" {
+		return false, ErrNoHolder
+	}
+	if err := s.CheckRoom(now, r); err != nil {
+		return false, err
+	}
+	return s.acquire(new(r.claim()), r.Peek, r.Force, now, d), nil
+}
+
 // claim is for a request on a Lease limit. If its caller has to wait for other
 // limits, the lease lasts that much longer.
 func (r *Request) claim() Claim {
