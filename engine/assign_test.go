@@ -61,3 +61,29 @@ func TestADecisionOnAnAssignedKeyAllocatesNothing(t *testing.T) {
 	})
 	assert.Equal(t, "pro 899", fmt.Sprintf("%s %d", a.Plan, d.Remaining))
 }
+
+func TestOptionsThatMakeNoSenseAreErrors(t *testing.T) {
+	f, fixed := newFixture(t), per(kinds["fixed"], 1, time.Second)
+	with := func(change func(*limit.Request)) limit.Request {
+		r := limit.Request{Limit: fixed, Cost: 1}
+		change(&r)
+		return r
+	}
+	for want, r := range map[string]limit.Request{
+		"invalid unit":        with(func(r *limit.Request) { r.Unit = "Tokens" }),
+		"at most 1000 totals": with(func(r *limit.Request) { r.Keep = time.Hour }),
+		"has a total to keep": with(func(r *limit.Request) { r.Algorithm, r.Keep = limit.Sliding, time.Second }),
+		"the call needs one":  with(func(r *limit.Request) { r.Algorithm = limit.Lease }),
+		"only one of them":    with(func(r *limit.Request) { r.Force, r.Delay = true, time.Second }),
+		"invalid least delay": with(func(r *limit.Request) { r.MinDelay = time.Second }),
+		"also have a cost":    with(func(r *limit.Request) { r.Deferred = true }),
+		"day of the week":     with(func(r *limit.Request) { r.Window, r.Calendar = 0, limit.Calendar{Period: limit.Week, Day: 8} }),
+		"10^18": {
+			Limit: per(kinds["bucket"], limit.MaxAmount, time.Millisecond), Cost: 1, Delay: limit.MaxWindow, MinDelay: limit.MaxWindow,
+		},
+	} {
+		_, err := f.Ask("a", r)
+		assert.ErrorContains(t, err, want)
+	}
+	assert.Zero(t, f.stats().Keys())
+}

@@ -223,6 +223,19 @@ func TestALockoutOrShadowMakesNobodyWait(t *testing.T) {
 	}
 }
 
+// A refund ahead of a waiter and one behind it must not, between them, free the waiter's own cost.
+func TestRefundsAroundAWaiterLeaveItsCost(t *testing.T) {
+	f, lim := newFixture(t), paced["bucket"]
+	lim.Burst = 20
+	f.request("a", limit.Request{Limit: lim, Cost: 5, ID: "ahead"})
+	f.request("a", limit.Request{Limit: lim, Cost: 5, Delay: time.Minute, MinDelay: 5 * time.Second})
+	f.request("a", limit.Request{Limit: lim, Cost: 10, ID: "behind"})
+	f.settleTo("a", "ahead", 0)
+	f.clock.Advance(5 * time.Second)
+	f.settleTo("a", "behind", 0)
+	assert.Equal(t, []int64{5}, f.used("a"))
+}
+
 func TestAHigherRateDoesNotCrowdThoseWhoWait(t *testing.T) {
 	f, lim := newFixture(t), paced["bucket"]
 	lim.Burst = 1

@@ -7,7 +7,7 @@ import (
 	"rlserver/engine/limit"
 )
 
-// What is here is the engine for a Go program that embeds it: each call checks
+// These methods are for a Go program that embeds the engine. Each call checks
 // its arguments, takes its own locks, and works in database 0.
 
 // Decide charges cost to key if lim has room for it.
@@ -88,7 +88,7 @@ func (e *Engine) Ban(key string, length time.Duration) error {
 	return e.Use(key, func(tx *Tx, k Key) error { return tx.Ban(k, length) })
 }
 
-// Reset deletes key, and with it every count, lease and ban on it.
+// Reset deletes key, and with it every count, lease, ban, plan, override and closed total.
 func (e *Engine) Reset(key string) error {
 	return e.Use(key, func(tx *Tx, k Key) error {
 		tx.Delete(k)
@@ -96,8 +96,8 @@ func (e *Engine) Reset(key string) error {
 	})
 }
 
-// Use calls act with a Tx that holds the lock of one key. It must keep neither.
-// If there is an error, what act has put in its results means nothing.
+// Use calls act with a Tx that holds the lock of one key. act must not keep the Tx
+// or the Key. If Use returns an error, the caller must ignore any results that act has set.
 func (e *Engine) Use(key string, act func(*Tx, Key) error) (err error) {
 	if len(key) > MaxKeyBytes { // before it is copied
 		return ErrKeyTooLong

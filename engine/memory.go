@@ -14,15 +14,16 @@ var ErrFull = errors.New("the keys have used all the memory that they may")
 // Memory counts what keys take, against a cap. Several engines can share one.
 //
 // No live key is ever evicted, since that would hand out a fresh allowance. Near
-// the cap, changes are made so that they can be taken back, and are if they turn
-// out to need more. So no command has to foresee what it will take, and one that
+// the cap, each change is journalled, and is rolled back if it turns out to need
+// more than is left. So no command has to foresee what it will take, and one that
 // frees as much as it adds always goes through.
 type Memory struct {
 	limit int64
 	// New keys stop short of the cap, so that a flood of them leaves room for
 	// the keys that are there to go on counting.
 	newKeyLimit int64
-	tightAt     int64
+	// Above tightAt, every change is made so that it can be undone.
+	tightAt int64
 	// Above roomyAt, expired keys and spare tokens are freed ahead of each change.
 	roomyAt int64
 
@@ -91,7 +92,7 @@ func (s *stripe) size() (bytes int) {
 
 // Change is Run for an act that may need memory. If the cap leaves no room for
 // what it has added, all that it did is taken back, and the error is ErrFull.
-// Inside another Change or an Attempt, it is the outer one that is judged.
+// Inside another Change or an Attempt, only the outer one is checked against the cap.
 func (tx *Tx) Change(locks Locks, at Instant, act func()) error {
 	if tx.running || !tx.engine.memory.tight() {
 		tx.Run(locks, at, act)

@@ -12,7 +12,7 @@ import (
 )
 
 // A key can outlive its tokens by months, so sweeping keys does not free them.
-// What is here finds the tokens that are forgotten, and near the memory cap those
+// This file finds the tokens that are forgotten, and near the memory cap those
 // that can be spared. Each stripe knows when it may next have any, so one with no
 // tokens is never searched.
 
@@ -28,7 +28,7 @@ type tokenSweep struct {
 	found   [][]byte // keys in db that have tokens, and are yet to be swept
 }
 
-// tokenSweeps is what a stripe keeps for them.
+// tokenSweeps is a stripe's sweep for each urgency.
 type tokenSweeps [limit.Urgencies]tokenSweep
 
 func (sweeps *tokenSweeps) note(due limit.DueTimes) {
@@ -40,7 +40,7 @@ func (sweeps *tokenSweeps) note(due limit.DueTimes) {
 	}
 }
 
-// noteUnknown is for keys that arrive with tokens of which nothing is known.
+// noteUnknown makes every sweep due, for keys that arrive with tokens whose due times are unknown.
 func (sweeps *tokenSweeps) noteUnknown() { sweeps.note(limit.DueTimes{}) }
 
 // sweepTokens finishes a round of stripe i, if one is due, or goes on until stop

@@ -38,7 +38,7 @@ const (
 	shut Algorithm = idAlgorithm
 )
 
-// algorithms is all that this package knows of each.
+// algorithms has the name, implementation and options of each Algorithm.
 var algorithms = [shut + 1]struct {
 	name string
 	algorithm

@@ -3,6 +3,8 @@ package limit
 import (
 	"encoding/binary"
 	"math/bits"
+
+	"rlserver/engine/internal/undo"
 )
 
 // A call with a Delay is charged at once for a later moment, at which its caller
@@ -16,9 +18,9 @@ import (
 // A bucket has these invariants while calls wait:
 //  1. A charge does not start to drain before its moment. If the bucket would be
 //     empty by then, the charge comes with padding that lasts exactly that long.
-//  2. What the bucket holds at the last moment is at least what the callers will
-//     really have taken by then. Otherwise the next call would be given a moment
-//     too close to theirs. So a refund is held back while calls wait behind it.
+//  2. No refund breaks that, or the next call would be given a moment too close to
+//     those already given out. So a waiter's own refund is held back until nobody
+//     waits behind it, and any other is cut to what would be left at the last moment.
 
 // canDelay reports whether calls can wait their turn on a limit with this algorithm.
 func (a Algorithm) canDelay() bool { return a == Sliding || a == Bucket }
@@ -99,7 +101,6 @@ func (s *Set) chargeLater(st *state, r *Request, now, moment int64) (place int64
 	}
 
 	queue := s.open(st.id.queue(), now)
-	waiter.cost += queue.holds.get(name).cost // calls with no token and one moment share a hold
 	s.putHold(queue, name, waiter)
 	s.dropEndedHolds(queue, now)
 	queue.end = moment
@@ -179,9 +180,10 @@ func (s *Set) giveBack(st *state, c *charge, amount, now int64) {
 		s.dropGivenUp(st, queue, now)
 		return
 	}
-	// However empty the bucket is before them, the calls that wait will take their costs.
+	// Giving back what drains before the last moment would let a waiter's charge drain early.
 	whole, part := bucket{}.drained(st, queue.end)
-	if amount = min(amount, st.count-whole-min(part, 1)-queue.holds.costAfter(now)); amount <= 0 {
+	leftThen := st.count - whole - min(part, 1) - bucket{}.behind(st, c.place)
+	if amount = min(amount, leftThen); amount <= 0 {
 		return
 	}
 	if (bucket{}).refund(st, now, c.place, amount, s.back); waiter.order > now {
@@ -200,20 +202,28 @@ func (s *Set) dropGivenUp(st, queue *state, now int64) {
 			return
 		}
 		if now < st.end && now < b.countsUntil(st, place) {
-			undrained := b.used(st, now)-b.behind(st, place) > last.cost
-			if b.refund(st, now, place, last.cost, s.back); undrained {
-				b.movePart(st, now, -(last.mark-markGivenUp)/markPart)
-			}
+			b.removeWaiter(st, now, place, last.hold, s.back)
 		}
 		s.putHold(queue, last.name, hold{})
 	}
 }
 
-// movePart changes drain.part by less than a token, in a bucket that has just been moved.
-func (b bucket) movePart(s *state, now, delta int64) {
-	if s.drain.part += delta; s.drain.part < 0 {
-		s.drain.part += s.id.window()
-		s.count++
-	}
+// removeWaiter takes out exactly what a waiter added, parts of a token included.
+// The charges behind it stay whole, since they have not begun to drain.
+func (b bucket) removeWaiter(s *state, now, place int64, waiter hold, back *undo.Log) {
 	b.move(s, now, 0, s.drain.rate)
+	window, behind := s.id.window(), b.behind(s, place)
+	count, part := s.count-waiter.cost, s.drain.part-(waiter.mark-markGivenUp)/markPart
+	switch {
+	case part < 0:
+		count, part = count+1, part+window
+	case part >= window:
+		count, part = count-1, part-window
+	}
+	if count <= behind {
+		count, part = behind, 0
+	}
+	s.log.reduce(place, waiter.cost, back)
+	s.drain.part = part
+	b.move(s, now, count-s.count, s.drain.rate)
 }

@@ -7,7 +7,7 @@ import (
 )
 
 // A token that is forgotten is gone for every call at once, since Set.remembered
-// checks the time. What is here gets its memory back, and forgets tokens early
+// checks the time. This file frees its memory, and forgets tokens early
 // where memory is short.
 
 // An Urgency says which tokens a sweep removes. Each includes those before it.

@@ -46,7 +46,7 @@ func (h *holds) get(name string) hold {
 	return hold{}
 }
 
-// put is the one change that holds know. The zero hold removes a name.
+// put is the only way to change holds. The zero hold removes a name.
 func (h *holds) put(name string, to hold, back *undo.Log) {
 	if back != nil {
 		old := h.get(name)

@@ -86,7 +86,7 @@ func (s *Set) dropEnded(now int64) {
 	}
 }
 
-// letGo is called as a state goes out of use, so that add finds nothing in it.
+// letGo drops the large parts of a state that goes out of use, since add reuses its memory.
 func (st *state) letGo() { st.holds, st.log.long = nil, nil }
 
 // Reset empties a Set that is Short.
