@@ -2,22 +2,24 @@ package command
 
 import (
 	"fmt"
+	"slices"
+	"strings"
 
 	"rlserver/engine"
 	"rlserver/engine/limit"
 	"rlserver/internal/ascii"
+	"rlserver/internal/limiter"
 	"rlserver/internal/resp"
-	"rlserver/rules"
 )
 
 func inspectCommands() []*command {
 	return []*command{
-		keyed("rl.info", 2, reads|explains, inspectKey, "key", "Describes the limits, leases and ban on a key."),
+		keyed("rl.info", 2, reads|explains, inspectKey, "key", "Describes the limits, leases, ban, plan and overrides on a key."),
 		{
 			name: "rl.top", arity: -1, flags: reads | locksAll | ownLocking | explains, run: top, route: toAllShards, merge: topOfAll,
 			syntax: "[count] [SHADOW]", summary: "Lists the keys that were refused most in the last few minutes.",
 		},
-		{name: "rl.rules", arity: 1, run: listRules, summary: "Lists the rules in force."},
+		{name: "rl.rules", arity: -1, flags: explains, run: listRules, syntax: "[PLANS]", summary: "Lists the rules in force, or the plans."},
 	}
 }
 
@@ -45,13 +47,14 @@ func writeMaps(w resp.Replier, maps []fields) {
 }
 
 func inspectKey(c *Context, _ [][]byte) error {
-	report, err := c.tx.Report(c.keys[0])
-	var maps []fields
-	for i := range report.Limits {
-		maps = append(maps, usageFields(&report.Limits[i]))
+	r := limiter.Inspect{Key: c.keys[0]}
+	if err := c.apply(&r); err != nil {
+		return err
 	}
+	report := &r.Report
+	maps := limitMaps(report)
 	if report.Leased > 0 {
-		maps = append(maps, leaseFields(&report))
+		maps = append(maps, leaseFields(report))
 	}
 	if report.BannedUntilMs != 0 {
 		var f fields
@@ -59,8 +62,46 @@ func inspectKey(c *Context, _ [][]byte) error {
 		f.number("reset_at_ms", report.BannedUntilMs)
 		maps = append(maps, f)
 	}
+	if len(report.Plan) > 0 {
+		maps = append(maps, settingFields("plan", string(report.Plan), report.PlanUntilMs))
+	}
+	for i := range report.Overrides {
+		o, line := &report.Overrides[i], wordUnlimited
+		if !o.Unlimited() {
+			line = strings.Join(o.Limit.Words(), " ")
+		}
+		maps = append(maps, settingFields("override", line, o.UntilMs))
+	}
 	writeMaps(c.out, maps)
-	return err
+	return nil
+}
+
+// limitMaps describes each limit that has a count or closed totals.
+func limitMaps(report *limit.Report) []fields {
+	usages := report.Limits
+	closed := make([][]fields, len(usages))
+	for i := range report.Closed {
+		total := &report.Closed[i]
+		at := slices.IndexFunc(usages, func(u limit.Usage) bool { return u.Limit.SameCount(&total.Limit) })
+		if at < 0 {
+			at, usages, closed = len(usages), append(usages, limit.Usage{Limit: total.Limit}), append(closed, nil)
+		}
+		if at >= len(report.Limits) { // it has been free since its last window ended
+			usages[at].ResetAtMs = total.EndMs
+		}
+		var f fields
+		f.number("start_ms", total.StartMs)
+		f.number("end_ms", total.EndMs)
+		f.number("used", total.Used)
+		closed[at] = append(closed[at], f)
+	}
+	maps := make([]fields, len(usages))
+	for i := range usages {
+		if maps[i] = usageFields(&usages[i]); closed[i] != nil {
+			maps[i].add("closed", func(w resp.Replier) { writeMaps(w, closed[i]) })
+		}
+	}
+	return maps
 }
 
 func usageFields(u *limit.Usage) (f fields) {
@@ -68,12 +109,21 @@ func usageFields(u *limit.Usage) (f fields) {
 	f.text("window", u.Limit.WindowWord())
 	f.number("used", u.Used)
 	f.number("reset_at_ms", u.ResetAtMs)
+	if u.Limit.Unit != "" {
+		f.text("unit", u.Limit.Unit)
+	}
 	if u.Limit.Aligned {
 		f.number("aligned", 1)
 	}
 	if c := u.Limit.Calendar; c.Period != 0 {
-		if f.text("tz", c.Zone.String()); c.Period == limit.Month {
-			f.number("day", int64(c.Day))
+		if f.text("tz", c.Zone.String()); c.Period == limit.Year {
+			f.number("month", int64(max(c.Month, 1)))
+		}
+		if c.Period == limit.Month || c.Period == limit.Year || c.Day > 1 {
+			f.number("day", int64(max(c.Day, 1)))
+		}
+		if c.At != 0 {
+			f.text("at", fmt.Sprintf("%02d:%02d", c.At/60, c.At%60))
 		}
 	}
 	if u.Limit.Shadow {
@@ -82,6 +132,14 @@ func usageFields(u *limit.Usage) (f fields) {
 	if u.LockedUntilMs != 0 {
 		f.number("locked_until_ms", u.LockedUntilMs)
 	}
+	return f
+}
+
+// settingFields describes a plan or an override, in the shape that a ban has.
+func settingFields(kind, value string, untilMs int64) (f fields) {
+	f.text("algorithm", kind)
+	f.text(kind, value)
+	f.number("reset_at_ms", untilMs)
 	return f
 }
 
@@ -132,17 +190,29 @@ func writeTop(w resp.Replier, counts []engine.KeyCount) {
 	}
 }
 
-func listRules(c *Context, _ [][]byte) error {
-	var all []*rules.Rule
-	if inForce := c.service.config.Limiter.Rules(); inForce != nil {
-		all = inForce.All()
-	}
-	c.out.Map(len(all))
-	for _, rule := range all {
-		lines := rule.Lines()
-		c.out.String(rule.Pattern)
-		c.out.Array(len(lines))
-		c.out.Strings(lines...)
+func listRules(c *Context, args [][]byte) error {
+	ofPlans := len(args) == 2 && ascii.Is(args[1], "PLANS")
+	switch inForce := c.service.config.Limiter.Rules(); {
+	case len(args) > 1 && !ofPlans:
+		return errSyntax
+	case inForce == nil:
+		c.out.Map(0)
+	case ofPlans:
+		c.out.Map(len(inForce.Plans()))
+		for _, plan := range inForce.Plans() {
+			writeLines(c.out, plan.Name, plan.Lines())
+		}
+	default:
+		c.out.Map(len(inForce.All()))
+		for _, rule := range inForce.All() {
+			writeLines(c.out, rule.Pattern, rule.Lines())
+		}
 	}
 	return nil
+}
+
+func writeLines(w resp.Replier, name string, lines []string) {
+	w.String(name)
+	w.Array(len(lines))
+	w.Strings(lines...)
 }

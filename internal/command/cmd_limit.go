@@ -1,42 +1,43 @@
 package command
 
 import (
-	"errors"
+	"cmp"
 	"fmt"
 	"strings"
+	"sync"
 
 	"rlserver/engine"
 	"rlserver/engine/limit"
 	"rlserver/internal/ascii"
 	"rlserver/internal/limiter"
-	"rlserver/rules"
 )
 
 func limitCommands() []*command {
 	const (
 		charges = writes | explains
-		ofCall  = "[COST cost] [PEEK] [ID token] [TTL duration] [FORCE]"
-		options = ofCall + " [LOCKOUT duration] [SHADOW]"
+		options = "[COST cost] [PEEK] [ID token] [TTL duration] [FORCE] [DELAY duration] [LOCKOUT duration] [SHADOW] [OF unit]"
 	)
 	part := "key <" + strings.Join(limit.AlgorithmNames(), " | ") + "> limit window [option ...]"
 	return []*command{
 		keyed("rl.sliding", -4, charges, decideWith(limit.Sliding),
 			"key limit window "+options, "Decides on a call with an exact log of the last window."),
 		keyed("rl.fixed", -4, charges, decideWith(limit.Fixed),
-			"key limit window [ALIGNED] [TZ zone] [DAY day] "+options, "Decides on a call with a count that resets when its window ends."),
+			"key limit window [ALIGNED] [TZ zone] [MONTH month] [DAY day] [AT time] [KEEP duration] "+options, "Decides on a call with a count that resets when its window ends."),
 		keyed("rl.counter", -4, charges, decideWith(limit.Counter),
 			"key limit window "+options, "Decides on a call with a weighted blend of this window and the last."),
 		keyed("rl.bucket", -4, charges, decideWith(limit.Bucket),
 			"key limit window [BURST burst] "+options, "Decides on a call with a token bucket."),
 		{
-			name: "rl.all", arity: -5, keys: partKeys, flags: charges, run: decideAll,
+			name: "rl.all", arity: -5, keys: partKeys, flags: charges, run: decideAll, across: decideAllAcross,
 			syntax: part + " [AND part] ...", summary: "Decides on a call under several limits, and charges all or none.",
 		},
-		keyed("rl.check", -2, charges, check, "key "+ofCall, "Decides on a call by the server's rule for the key."),
-		keyed("rl.settle", 4, charges, settle, "key token cost", "Sets the true cost of the charge that was made with a token."),
+		{
+			name: "rl.settle", arity: 4, keys: oneKey, flags: charges | byRules, run: settle, across: settleAcross,
+			syntax: "key token cost", summary: "Sets the true cost of the charge that was made with a token.",
+		},
 		keyed("rl.acquire", -5, charges, acquire, "key limit ttl holder [COST cost]", "Takes or renews a lease, which ends by itself."),
 		keyed("rl.release", 3, charges, release, "key holder", "Ends a holder's lease."),
-		keyed("rl.ban", 3, charges, ban, "key <duration | FOREVER>", "Refuses every decision on a key for a time, or until DEL."),
+		keyed("rl.ban", 3, charges, ban, "key <duration | FOREVER>", "Refuses every decision on a key for a time, or until RL.UNBAN."),
 		keyed("cl.throttle", -5, charges, throttle,
 			"key max_burst count period [quantity]", "Decides on a call with a token bucket, in the words of redis-cell."),
 	}
@@ -68,60 +69,90 @@ func (c *Context) decision(d *limit.Decision) {
 func (c *Context) ints(ns ...int64) { c.out.Ints(append(c.intBuffer[:0], ns...)...) }
 
 func decideAll(c *Context, args [][]byte) error {
-	c.group.Parts = c.group.Parts[:0]
-	defer func() { clear(c.group.Parts) }() // they point into the read buffer
+	g := &c.group
+	err := parseGroup(g, c.keys, args)
+	if err == nil {
+		err = c.apply(g)
+	}
+	if err == nil {
+		c.writeGroup(g)
+	}
+	clear(g.Parts) // they point into the read buffer
+	return err
+}
+
+func decideAllAcross(c *Context, args [][]byte) error {
+	var g limiter.Group
+	if err := parseGroup(&g, c.keys, args); err != nil {
+		return err
+	}
+	return c.await(&g, func() { c.writeGroup(&g) })
+}
+
+func parseGroup(g *limiter.Group, keys []engine.Key, args [][]byte) error {
+	g.Parts = g.Parts[:0]
 	var words [][]byte
 	for rest, more := args[1:], true; more; {
-		i := len(c.group.Parts)
+		i := len(g.Parts)
 		if i == engine.MaxParts {
 			return engine.ErrTooManyParts
 		}
 		if words, rest, more = limit.CutPart(rest); len(words) < 4 {
 			return fmt.Errorf("limit %d needs a key, an algorithm, a limit and a window", i+1)
 		}
-		c.group.Parts = append(c.group.Parts, engine.Part{Key: c.keys[i]})
-		if err := c.group.Parts[i].ParseNamed(words[1:]); err != nil {
-			return fmt.Errorf("in limit %d, %w", i+1, err)
+		g.Parts = append(g.Parts, engine.Part{Key: keys[i]})
+		if err := g.Parts[i].ParseNamed(words[1:]); err != nil {
+			return fmt.Errorf("in limit %d, %w", i+1, cmp.Or(missingAnd(words), err))
 		}
-	}
-	if err := c.service.config.Limiter.Apply(c.tx, &c.group); err != nil {
-		return err
-	}
-	c.out.Array(1 + len(c.group.Parts))
-	c.decision(&c.group.Verdict)
-	for i := range c.group.Parts {
-		c.decision(&c.group.Parts[i].Decision)
 	}
 	return nil
 }
 
-func check(c *Context, args [][]byte) error {
-	r := &c.check
-	if err := r.Call.ParseCall(args[2:]); err != nil {
-		return err
+// missingAnd returns an error if the words of a part go on with another valid part.
+func missingAnd(words [][]byte) error {
+	var r limit.Request
+	for i := 4; i+4 <= len(words); i++ {
+		if _, err := limit.ParseAlgorithm(words[i+1]); err != nil {
+			continue
+		}
+		if r.ParseNamed(words[i+1:i+4]) == nil {
+			return fmt.Errorf("AND is missing before the key %s", ascii.Quote(words[i]))
+		}
 	}
-	r.Key = c.keys[0]
-	err := c.service.config.Limiter.Apply(c.tx, r)
+	return nil
+}
+
+func (c *Context) writeGroup(g *limiter.Group) {
+	c.out.Array(1 + len(g.Parts))
+	c.decision(&g.Verdict)
+	for i := range g.Parts {
+		c.decision(&g.Parts[i].Decision)
+	}
+}
+
+var settles = sync.Pool{New: func() any { return new(limiter.Settle) }}
+
+func settle(c *Context, args [][]byte) (err error) {
+	r := settles.Get().(*limiter.Settle)
+	if r.Settlement, err = limit.ParseSettlement(args[2], args[3]); err == nil {
+		r.Key = c.keys[0]
+		err = c.apply(r)
+	}
+	if err == nil {
+		c.out.Int(oneIf(r.Settled))
+	}
 	r.Key = engine.Key{} // it points into the read buffer
-	switch {
-	case err == nil:
-		c.decision(&r.Verdict)
-	case errors.Is(err, limiter.ErrNoRules):
-		return codedError("NORULE " + err.Error())
-	case errors.Is(err, rules.ErrNoRule):
-		return codedError("NORULE no rule matches the key " + ascii.Quote(args[1]))
-	}
+	settles.Put(r)
 	return err
 }
 
-func settle(c *Context, args [][]byte) error {
+func settleAcross(c *Context, args [][]byte) error {
 	settlement, err := limit.ParseSettlement(args[2], args[3])
 	if err != nil {
 		return err
 	}
-	settled, err := c.tx.Settle(c.keys[0], settlement)
-	c.out.Int(oneIf(settled))
-	return err
+	r := &limiter.Settle{Key: c.keys[0], Settlement: settlement}
+	return c.await(r, func() { c.out.Int(oneIf(r.Settled)) })
 }
 
 func acquire(c *Context, args [][]byte) error {

@@ -20,6 +20,9 @@ type command struct {
 	route   route
 	run     handler
 	merge   merger // for toAllShards
+	// across takes the place of run, on the client's node, if a toShard command needs
+	// several shards. It has no transaction. Without it, the keys must be in one slot.
+	across  handler
 	syntax  string // of the arguments, as package syntax reads it
 	summary string
 
@@ -88,6 +91,9 @@ const (
 	skipsQueue      // runs at once after MULTI
 	notInScripts
 	notInTransactions
+	// byRules is for a command whose keys' rules may have shared counts, which are
+	// keys that it does not name.
+	byRules
 	// explains adds the command's syntax to a complaint about its arguments.
 	// Redis's own commands keep Redis's wording.
 	explains
@@ -133,6 +139,8 @@ type commandTable struct {
 func newCommandTable() *commandTable {
 	t := &commandTable{byName: make(map[string]*command)}
 	t.add("ratelimit", limitCommands())
+	t.add("ratelimit", checkCommands())
+	t.add("ratelimit", planCommands())
 	t.add("ratelimit", inspectCommands())
 	t.add("generic", keyCommands())
 	t.add("generic", scanCommands())

@@ -3,6 +3,7 @@ package command
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"rlserver/engine"
@@ -10,7 +11,9 @@ import (
 	"rlserver/internal/ascii"
 	"rlserver/internal/budget"
 	"rlserver/internal/keyspace"
+	"rlserver/internal/limiter"
 	"rlserver/internal/resp"
+	"rlserver/rules"
 )
 
 // A codedError starts with its own code. Every other error is sent with ERR.
@@ -42,6 +45,9 @@ func errorText(err error) string {
 	if errors.Is(err, budget.ErrTooLarge) {
 		return "OOM the command was not run: " + err.Error()
 	}
+	if isNoRule(err) {
+		return "NORULE " + err.Error()
+	}
 	if failure, ok := errors.AsType[*keyspace.Failure](err); ok {
 		return failure.Code + " " + failure.Text
 	}
@@ -51,12 +57,17 @@ func errorText(err error) string {
 	return "ERR " + err.Error()
 }
 
+func isNoRule(err error) bool { return errors.Is(err, rules.ErrNoRule) || errors.Is(err, limiter.ErrNoRules) }
+
+// notOfSyntax are the errors that a command's usage would not help with.
+var notOfSyntax = []error{engine.ErrWrongType, limit.ErrTooMany, limit.ErrTooManyOverrides, limiter.ErrNoPlan, limiter.ErrNoUnit}
+
 // explain adds the right form of cmd to an error in its arguments.
 func explain(cmd *command, err error) error {
 	var coded codedError
 	var failure *keyspace.Failure
 	if err == nil || cmd == nil || cmd.flags&explains == 0 || errors.As(err, &coded) || errors.As(err, &failure) ||
-		errors.Is(err, engine.ErrWrongType) || errors.Is(err, limit.ErrTooMany) {
+		isNoRule(err) || slices.ContainsFunc(notOfSyntax, func(cause error) bool { return errors.Is(err, cause) }) {
 		return err
 	}
 	return fmt.Errorf("%w; usage: %s", err, cmd.usage())

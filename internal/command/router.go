@@ -83,11 +83,17 @@ func (r *router) sendToLeader(call *call) error {
 	if call.cmd.route == toAllShards && r.shards > 1 {
 		return explain(call.cmd, call.cmd.merge(r, call.args))
 	}
+	e := entry{db: r.ctx.tx.DB(), resp3: r.wire.RESP3()}
+	if call.cmd.across != nil && r.shards > 1 {
+		if shard, together := r.session.service.config.Limiter.ShardOf(call.keys, call.cmd.flags&byRules != 0, r.shards); together {
+			return r.add(shard, e, call)
+		}
+		return r.runAcross(call)
+	}
 	shard, err := r.shardOf(call.keys)
 	if err != nil {
 		return err
 	}
-	e := entry{db: r.ctx.tx.DB(), resp3: r.wire.RESP3()}
 	switch call.cmd.route {
 	case toWatch:
 		return r.watch(shard, e, call)
@@ -96,6 +102,15 @@ func (r *router) sendToLeader(call *call) error {
 	default:
 		return r.add(shard, e, call)
 	}
+}
+
+// runAcross runs a call that needs several shards, after the client's earlier
+// commands have finished and before its later ones start.
+func (r *router) runAcross(call *call) error {
+	r.session.flush()
+	r.ctx.keys = call.keys
+	r.ctx.unposted++
+	return explain(call.cmd, call.cmd.across(r.ctx, call.args))
 }
 
 // shardOf returns the first shard for a command with no keys.

@@ -7,8 +7,6 @@ import (
 
 	"rlserver/engine"
 	"rlserver/engine/limit"
-	"rlserver/internal/budget"
-	"rlserver/internal/keyspace"
 	"rlserver/internal/wire"
 	"rlserver/rules"
 )
@@ -21,7 +19,7 @@ type codec struct {
 	in      wire.Reader
 }
 
-func number[N ~int | ~int64 | ~uint8](c *codec, n *N) {
+func number[N ~int | ~int64 | ~uint8 | ~uint64](c *codec, n *N) {
 	if c.reading {
 		*n = N(c.in.Uint())
 	} else {
@@ -39,14 +37,33 @@ func fixed[T any](c *codec, v *T) {
 	}
 }
 
-func list[T any](c *codec, items *[]T, each func(*T)) {
-	if c.reading {
-		*items = make([]T, min(c.in.Count(), engine.MaxParts+1))
-	} else {
+// list is for at most a given number of items.
+func list[T any](c *codec, items *[]T, most int, each func(*T)) {
+	if !c.reading {
 		number(c, new(len(*items)))
+	} else if n := c.in.Count(); n <= most {
+		*items = slices.Grow([]T(nil), n)[:n]
+	} else {
+		*items = nil
+		c.in.Fail()
 	}
 	for i := range *items {
 		each(&(*items)[i])
+	}
+}
+
+func (c *codec) numbers(ns ...*int64) {
+	for _, n := range ns {
+		number(c, n)
+	}
+}
+
+// place is for an index into a list of some length.
+func (c *codec) place(i *int, length int) {
+	if c.reading {
+		*i = c.in.Below(length)
+	} else {
+		number(c, i)
 	}
 }
 
@@ -55,8 +72,9 @@ func (c *codec) flag(b *bool) {
 	if *b {
 		n = 1
 	}
-	number(c, &n)
-	*b = n != 0
+	if number(c, &n); c.reading {
+		*b = n != 0
+	}
 }
 
 func (c *codec) text(s *string) {
@@ -67,12 +85,31 @@ func (c *codec) text(s *string) {
 	}
 }
 
-func (c *codec) key(k *engine.Key) {
+// bytes copies what it reads, since a response does not last.
+func (c *codec) bytes(b *[]byte) {
 	if c.reading {
-		*k = engine.KeyOf(c.in.Bytes())
+		*b = append([]byte(nil), c.in.Bytes()...)
 	} else {
-		c.out = wire.AppendBytes(c.out, k.Name())
+		c.out = wire.AppendBytes(c.out, *b)
 	}
+}
+
+func (c *codec) key(k *engine.Key) {
+	name := k.Name()
+	if c.bytes(&name); c.reading {
+		*k = engine.KeyOf(name)
+	}
+}
+
+func (c *codec) part(p *engine.Part) {
+	c.key(&p.Key)
+	c.limit(&p.Limit)
+	c.call(&p.Request)
+}
+
+func (c *codec) cost(cost *limit.Cost) {
+	c.text(&cost.Unit)
+	number(c, &cost.Amount)
 }
 
 func (c *codec) call(r *limit.Request) {
@@ -114,6 +151,7 @@ func (c *codec) decision(d *limit.Decision) {
 // places are part of the protocol between nodes.
 var knownErrors = [...]error{
 	nil, engine.ErrFull, engine.ErrWrongType, engine.ErrKeyTooLong, engine.ErrTooManyParts, limit.ErrTooMany, rules.ErrNoRule, ErrNoRules,
+	ErrNoPlan, ErrNoUnit, ErrOtherShard, limit.ErrNoHolder, limit.ErrTooManyOverrides,
 }
 
 // A remoteError is the error of another node.
@@ -133,68 +171,10 @@ func (c *codec) failure(err *error) {
 	}
 	c.text(&text)
 	number(c, &known)
-	if c.reading && text != "" {
+	if !c.reading {
+		return
+	}
+	if *err = nil; text != "" {
 		*err = &remoteError{text, knownErrors[uint(known)%uint(len(knownErrors))]}
 	}
 }
-
-// The types of Request, as they are numbered between nodes.
-const (
-	groupType = iota
-	checkType
-	settleType
-)
-
-// AppendRequest implements keyspace.Job.
-func (j *job) AppendRequest(b []byte) []byte {
-	switch j.request.(type) {
-	case *Group:
-		b = append(b, groupType)
-	case *Check:
-		b = append(b, checkType)
-	case *Settle:
-		b = append(b, settleType)
-	}
-	c := codec{out: b}
-	j.request.arguments(&c)
-	return c.out
-}
-
-// AppendResponse implements keyspace.Received.
-func (j *job) AppendResponse(b []byte) []byte {
-	c := codec{out: b}
-	c.failure(&j.err)
-	j.request.results(&c)
-	return c.out
-}
-
-// ReadResponse implements keyspace.Job.
-func (j *job) ReadResponse(b []byte) error {
-	c := codec{reading: true, in: wire.NewReader(b)}
-	c.failure(&j.err)
-	j.request.results(&c)
-	return c.in.Err()
-}
-
-// A handler takes the requests of another node.
-type handler struct{ limiter *Limiter }
-
-// Decode implements keyspace.Handler.
-func (h handler) Decode(encoded []byte, _ *budget.Account) (keyspace.Received, error) {
-	c, j := codec{reading: true, in: wire.NewReader(encoded)}, &job{limiter: h.limiter}
-	switch c.in.Byte() {
-	case groupType:
-		j.request = new(Group)
-	case checkType:
-		j.request = new(Check)
-	case settleType:
-		j.request = new(Settle)
-	default:
-		return nil, wire.ErrMalformed
-	}
-	j.request.arguments(&c)
-	return j, errors.Join(c.in.Err(), j.request.Validate())
-}
-
-// Close implements keyspace.Handler.
-func (handler) Close() {}

@@ -1,38 +1,62 @@
 // Package limiter answers typed requests for decisions, wherever their keys live.
-// It is the one place that applies rules.
+// It is the one place that chooses a key's limits from rules, plans and overrides.
 //
 // [Limiter.Do] is for a front end: it returns once the answer is durable, from
-// whichever node leads the keys. [Limiter.Apply] is for a caller that is already
+// whichever nodes lead the keys. [Limiter.Apply] is for a caller that is already
 // in a transaction on them, as a RESP command is.
 package limiter
 
 import (
 	"errors"
+	"log/slog"
+	"slices"
+	"sync/atomic"
 
 	"rlserver/cluster/slotmap"
 	"rlserver/engine"
-	"rlserver/internal/budget"
 	"rlserver/internal/keyspace"
+	"rlserver/internal/logging"
 	"rlserver/rules"
 )
 
 var (
-	// ErrNoRules is returned for a Check by a Limiter that has no rules at all.
+	// ErrNoRules is returned by a Limiter that has no rules at all, for a request that needs some.
 	ErrNoRules = errors.New("the server has no rules: start it with --rules")
-	// ErrCrossSlot is returned for keys that a cluster of several shards cannot change together.
-	ErrCrossSlot = errors.New("the keys are not in one slot")
+	// ErrNoPlan is returned for a plan that the rules do not have.
+	ErrNoPlan = errors.New("the rules have no plan")
+	// ErrNoUnit is returned for a unit that no limit in the rules counts.
+	ErrNoUnit = errors.New("no limit in the rules counts the unit")
+	// ErrOtherShard is returned by Apply for a key whose rule has a shared count on another shard.
+	ErrOtherShard = errors.New("the key's rule has a shared count on another shard")
 )
+
+// A LocksError is returned by Apply for a request that needs these locks, since a
+// rule has a shared count. Nothing has changed, and the caller should apply the
+// request again with them. [Limiter.SharedLocks] finds them beforehand.
+type LocksError engine.Locks
+
+func (LocksError) Error() string { return "the transaction does not hold the lock of a shared count" }
 
 // A Limiter is safe for concurrent use.
 type Limiter struct {
+	// Warnings is where the operator is told of a plan that has left the rules. It
+	// writes to slog's default logger, unless it is replaced before the first request.
+	Warnings *logging.Throttled
+
 	keyspace keyspace.Keyspace
 	rules    func() *rules.Rules
+	sharing  atomic.Pointer[sharing]
+
+	// These are for calls with keys on several shards.
+	suspects suspects
+	repeats  repeats
+	admitted admissions
 }
 
 // New returns a Limiter on some keys, which also answers the requests that other
 // nodes forward. inForce gives the rules at each moment, and may be nil.
 func New(keys keyspace.Keyspace, inForce func() *rules.Rules) *Limiter {
-	l := &Limiter{keys, inForce}
+	l := &Limiter{Warnings: logging.NewThrottled(slog.Default()), keyspace: keys, rules: inForce}
 	keys.Handle(keyspace.Limits, func() keyspace.Handler { return handler{l} })
 	return l
 }
@@ -48,75 +72,62 @@ func (l *Limiter) Rules() *rules.Rules {
 // Do answers a request on database 0. After an error its results mean nothing.
 // Whether it took effect is then known from keyspace.ErrUncertain: any other error
 // means that it did not.
-func (l *Limiter) Do(r Request) error {
+func (l *Limiter) Do(r Request) error { return l.DoIn(0, r) }
+
+// DoIn is Do on any database.
+func (l *Limiter) DoIn(db int, r Request) error {
 	if err := r.Validate(); err != nil {
 		return err
 	}
-	shard, err := l.shardOf(r)
+	shards, err := l.keyspace.Shards()
 	if err != nil {
 		return err
 	}
-	j := &job{limiter: l, request: r}
-	j.tasks[0] = keyspace.Task{Shard: shard, Job: j}
-	l.keyspace.Do(j.tasks[:], &j.memory)
-	if err := j.tasks[0].Err; err != nil {
-		return err
+	on := courier{l, db, shards}
+	if shards == 1 {
+		return on.send(0, r)
 	}
-	return j.err
-}
-
-// Apply answers a valid request inside a transaction that holds the locks of its keys.
-func (l *Limiter) Apply(tx *engine.Tx, r Request) error { return r.apply(tx, l) }
-
-func (l *Limiter) shardOf(r Request) (int, error) {
-	shards, err := l.keyspace.Shards()
-	if err != nil || shards == 1 {
-		return 0, err
-	}
-	slot := -1
-	for key := range r.keys {
-		if other := slotmap.SlotOf(key.Name()); slot < 0 {
-			slot = other
-		} else if other != slot {
-			return 0, ErrCrossSlot
+	_, explicit := r.(*Group)
+	wide, canSplit := r.(splittable)
+	if shard, together := l.ShardOf(slices.Collect(r.keys), canSplit && !explicit, shards); together {
+		// The leader's rules may have a shared count that this node's do not have yet.
+		if err := on.send(shard, r); !errors.Is(err, ErrOtherShard) {
+			return err
 		}
 	}
-	return slotmap.ShardOf(slot, shards), nil
+	return wide.split(on)
 }
 
-// A job is a request on its way through the keyspace.
-type job struct {
-	limiter *Limiter
-	request Request
-	err     error
-
-	tasks  [1]keyspace.Task
-	memory budget.Claim // results are small, so it needs no account
-}
-
-// Kind implements keyspace.Job.
-func (*job) Kind() keyspace.Kind { return keyspace.Limits }
-
-// Size implements keyspace.Work.
-func (j *job) Size() (bytes int) {
-	const termsBytes = 64
-	for key := range j.request.keys {
-		bytes += len(key.Name()) + termsBytes
+// ShardOf returns the shard of the first of some keys, and reports whether all the
+// others are there too. With byRules, so must their rules' shared counts be.
+func (l *Limiter) ShardOf(keys []engine.Key, byRules bool, shards int) (shard int, together bool) {
+	shard = shardOf(keys[0].Name(), shards)
+	inForce := l.Rules()
+	for i, key := range keys {
+		if i > 0 && shardOf(key.Name(), shards) != shard {
+			return shard, false
+		}
+		if !byRules {
+			continue
+		}
+		if shared := l.sharedKey(inForce, key); shared != nil && shardOf(shared, shards) != shard {
+			return shard, false
+		}
 	}
-	return bytes
+	return shard, true
 }
 
-// Run implements keyspace.Work.
-func (j *job) Run(site *keyspace.Site) (awaitMemory func()) {
-	var locks engine.Locks
-	for key := range j.request.keys {
-		locks |= key.Lock()
-	}
-	if full := site.Tx.Change(locks, site.Engine.Now(), func() { j.err = j.limiter.Apply(site.Tx, j.request) }); full != nil {
-		j.err = full
-	}
-	return nil
+func shardOf(key []byte, shards int) int { return slotmap.ShardOf(slotmap.SlotOf(key), shards) }
+
+// A Scope is where a request is applied.
+type Scope struct {
+	// Tx holds the locks of the request's keys.
+	Tx *engine.Tx
+	// Rules are those to go by, from [Limiter.Rules].
+	Rules *rules.Rules
+	// Site is the shard that Tx is on. It may be nil if that has all the keys.
+	Site *keyspace.Site
 }
 
-// Release implements keyspace.Received.
-func (*job) Release() {}
+// Apply answers a valid request inside a transaction. An error means that it changed nothing.
+func (l *Limiter) Apply(in Scope, r Request) error { return r.apply(in, l) }

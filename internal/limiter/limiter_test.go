@@ -52,28 +52,36 @@ func newRemote(t testing.TB) (*Limiter, *remote) {
 
 func key(name string) engine.Key { return engine.KeyOf([]byte(name)) }
 
+func checkOf(call limit.Request, keys ...string) *Check {
+	r := &Check{Call: limit.Call{Request: call}}
+	for _, name := range keys {
+		r.Keys = append(r.Keys, Subject{Key: key(name)})
+	}
+	return r
+}
+
 func TestRequestsAndErrorsSurviveTheWayToAnotherNode(t *testing.T) {
 	l, _ := newRemote(t)
-	check := &Check{Key: key("login:ada"), Call: limit.Request{Cost: 4, ID: "\xff"}}
+	check := checkOf(limit.Request{Cost: 4, ID: "\xff"}, "login:ada")
 	require.NoError(t, l.Do(check))
 	assert.Equal(t, int64(1), check.Verdict.Remaining)
 
-	settle := &Settle{Key: check.Key, Settlement: limit.Settlement{Token: "\xff", Cost: 2}}
+	settle := &Settle{Key: key("login:ada"), Settlement: limit.Settlement{Token: "\xff", Cost: 2}}
 	require.NoError(t, l.Do(settle))
 	assert.True(t, settle.Settled)
 
 	sliding := limit.Limit{Algorithm: limit.Sliding, Max: 5, Window: time.Minute}
 	group := &Group{Parts: []engine.Part{
 		{Key: key("other"), Request: limit.Request{Limit: sliding, Cost: 1}},
-		{Key: check.Key, Request: limit.Request{Limit: sliding, Cost: 4}},
+		{Key: key("login:ada"), Request: limit.Request{Limit: sliding, Cost: 4}},
 	}}
 	require.NoError(t, l.Do(group))
 	assert.True(t, group.Parts[0].Decision.Allowed)
 	assert.Equal(t, limit.Decision{Limit: 5, Remaining: 3, RetryAfterMs: 60_000, ResetAtMs: enginetest.Start.UnixMilli() + 60_000}, group.Verdict)
 
-	assert.ErrorIs(t, l.Do(&Check{Key: key("unknown")}), rules.ErrNoRule)
+	assert.ErrorIs(t, l.Do(checkOf(limit.Request{}, "unknown")), rules.ErrNoRule)
 	assert.ErrorContains(t, l.Do(&Group{Parts: []engine.Part{group.Parts[0], group.Parts[0]}}), "are one count")
-	assert.ErrorContains(t, l.Do(&Check{Key: check.Key, Call: limit.Request{Cost: -1}}), "invalid cost")
+	assert.ErrorContains(t, l.Do(checkOf(limit.Request{Cost: -1}, "login:ada")), "invalid cost")
 }
 
 // A field that is added to one of these types, and not to the codec, fails here.
@@ -95,7 +103,7 @@ func TestEveryFieldTravels(t *testing.T) {
 }
 
 func FuzzDecode(f *testing.F) {
-	f.Add((&job{request: &Check{Key: key("login:ada"), Call: limit.Request{Cost: 1}}}).AppendRequest(nil))
+	f.Add((&job{request: checkOf(limit.Request{Cost: 1}, "login:ada")}).AppendRequest(nil))
 	f.Add((&job{request: &Group{Parts: []engine.Part{{Request: limit.Request{Limit: limit.Limit{Algorithm: limit.Bucket, Window: time.Second}}}}}}).AppendRequest(nil))
 	_, keys := newRemote(f)
 	f.Fuzz(func(t *testing.T, encoded []byte) {

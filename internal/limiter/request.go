@@ -2,22 +2,28 @@ package limiter
 
 import (
 	"errors"
+	"slices"
 
 	"rlserver/engine"
 	"rlserver/engine/limit"
 )
 
-// A Request is a *Group, *Check or *Settle. Each has its arguments, and fields for its results.
+// A Request is a *Check, *Finish, *Group, *Settle, *Assign, *Override, *Reset, *Unban
+// or *Inspect. Each has its arguments, and fields for its results. One that is
+// used again keeps its buffers.
 type Request interface {
 	// Validate reports what is wrong with the arguments.
 	Validate() error
 
 	keys(yield func(engine.Key) bool)
-	apply(*engine.Tx, *Limiter) error
+	apply(Scope, *Limiter) error
 	// arguments and results list the fields that travel between nodes.
 	arguments(*codec)
 	results(*codec)
 }
+
+// A splittable is a Request that can need several shards.
+type splittable interface{ split(courier) error }
 
 // A Group charges every part or none. One part is a plain decision.
 type Group struct {
@@ -29,8 +35,11 @@ type Group struct {
 
 // Validate implements Request.
 func (g *Group) Validate() error {
-	if len(g.Parts) == 0 {
+	switch {
+	case len(g.Parts) == 0:
 		return errors.New("a group needs at least one limit")
+	case len(g.Parts) > engine.MaxParts:
+		return engine.ErrTooManyParts
 	}
 	for i := range g.Parts {
 		if err := g.Parts[i].Validate(); err != nil {
@@ -40,20 +49,43 @@ func (g *Group) Validate() error {
 	return nil
 }
 
-func (g *Group) keys(yield func(engine.Key) bool) {
-	for i := 0; i < len(g.Parts) && yield(g.Parts[i].Key); i++ {
+func (g *Group) keys(yield func(engine.Key) bool) { keysOf(g.Parts, yield) }
+
+func keysOf(parts []engine.Part, yield func(engine.Key) bool) {
+	for i := 0; i < len(parts) && yield(parts[i].Key); i++ {
 	}
 }
 
-func (g *Group) apply(tx *engine.Tx, _ *Limiter) error { return tx.DecideAll(g.Parts, &g.Verdict) }
+func (g *Group) apply(in Scope, _ *Limiter) error { return in.Tx.DecideAll(g.Parts, &g.Verdict) }
 
-func (g *Group) arguments(c *codec) {
-	list(c, &g.Parts, func(p *engine.Part) {
-		c.key(&p.Key)
-		c.limit(&p.Limit)
-		c.call(&p.Request)
-	})
+func (g *Group) split(on courier) error {
+	if err := engine.CheckDistinct(g.Parts); err != nil {
+		return err
+	}
+	s := split{courier: on}
+	for i := range g.Parts {
+		p := &g.Parts[i]
+		s.call.Peek, s.call.Force, s.call.Delay = s.call.Peek || p.Peek, s.call.Force || p.Force, max(s.call.Delay, p.Delay)
+	}
+	if err := s.call.ValidateCall(); err != nil {
+		return err
+	}
+	s.explicit = selection{parts: slices.Clone(g.Parts), sources: make([]source, len(g.Parts))}
+	for i := range g.Parts {
+		p := &s.explicit.parts[i]
+		p.Peek, p.Force, p.Delay, s.explicit.sources[i].place = s.call.Peek, s.call.Force, s.call.Delay, i
+	}
+	decided, err := s.decide(&g.Verdict)
+	for i := range g.Parts {
+		g.Parts[i].Decision = g.Verdict // it stays for a part whose shard did not answer
+	}
+	for i := range decided.parts {
+		g.Parts[decided.sources[i].place].Decision = decided.parts[i].Decision
+	}
+	return err
 }
+
+func (g *Group) arguments(c *codec) { list(c, &g.Parts, engine.MaxParts, c.part) }
 
 func (g *Group) results(c *codec) {
 	c.decision(&g.Verdict)
@@ -61,56 +93,3 @@ func (g *Group) results(c *codec) {
 		c.decision(&g.Parts[i].Decision)
 	}
 }
-
-// A Check decides by the rule for a key.
-type Check struct {
-	Key engine.Key
-	// Call has the cost and the other options of the call, and no limit.
-	Call limit.Request
-
-	Verdict limit.Decision
-}
-
-// Validate implements Request.
-func (r *Check) Validate() error { return r.Call.ValidateCall() }
-
-func (r *Check) keys(yield func(engine.Key) bool) { yield(r.Key) }
-
-func (r *Check) apply(tx *engine.Tx, l *Limiter) error {
-	inForce := l.Rules()
-	if inForce == nil {
-		return ErrNoRules
-	}
-	return inForce.Check(tx, r.Key, &r.Call, &r.Verdict)
-}
-
-func (r *Check) arguments(c *codec) {
-	c.key(&r.Key)
-	c.call(&r.Call)
-}
-
-func (r *Check) results(c *codec) { c.decision(&r.Verdict) }
-
-// A Settle gives the true cost of a charge that was made with a token.
-type Settle struct {
-	Key engine.Key
-	limit.Settlement
-
-	Settled bool
-}
-
-func (r *Settle) keys(yield func(engine.Key) bool) { yield(r.Key) }
-
-func (r *Settle) apply(tx *engine.Tx, _ *Limiter) (err error) {
-	r.Settled, err = tx.Settle(r.Key, r.Settlement)
-	return err
-}
-
-func (r *Settle) arguments(c *codec) {
-	c.key(&r.Key)
-	c.text(&r.Token)
-	number(c, &r.Cost)
-	c.text(&r.Unit)
-}
-
-func (r *Settle) results(c *codec) { c.flag(&r.Settled) }

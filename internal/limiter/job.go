@@ -1,0 +1,136 @@
+package limiter
+
+import (
+	"errors"
+	"reflect"
+	"slices"
+
+	"rlserver/engine"
+	"rlserver/internal/budget"
+	"rlserver/internal/keyspace"
+	"rlserver/internal/wire"
+)
+
+// A courier takes the requests of one call to their shards.
+type courier struct {
+	*Limiter
+	db, shards int
+}
+
+func (c courier) shardOf(k engine.Key) int { return shardOf(k.Name(), c.shards) }
+
+func (c courier) task(shard int, r Request) keyspace.Task {
+	return keyspace.Task{Shard: shard, Job: &job{limiter: c.Limiter, db: c.db, request: r}}
+}
+
+// round runs tasks side by side, and leaves each one's error in its Err.
+func (c courier) round(tasks []keyspace.Task) {
+	c.keyspace.Do(tasks, new(budget.Claim)) // results are small, so they need no account
+	for i := range tasks {
+		if tasks[i].Err == nil {
+			tasks[i].Err = tasks[i].Job.(*job).err
+		}
+	}
+}
+
+func (c courier) send(shard int, r Request) error {
+	tasks := []keyspace.Task{c.task(shard, r)}
+	c.round(tasks)
+	return tasks[0].Err
+}
+
+// A job is a request on its way through the keyspace.
+type job struct {
+	limiter *Limiter
+	db      int
+	request Request
+	err     error
+}
+
+// Kind implements keyspace.Job.
+func (*job) Kind() keyspace.Kind { return keyspace.Limits }
+
+// Size implements keyspace.Work.
+func (j *job) Size() (bytes int) {
+	const termsBytes = 64
+	for key := range j.request.keys {
+		bytes += len(key.Name()) + termsBytes
+	}
+	return bytes
+}
+
+// Run implements keyspace.Work.
+func (j *job) Run(site *keyspace.Site) (awaitMemory func()) {
+	var locks engine.Locks
+	for key := range j.request.keys {
+		locks |= key.Lock()
+	}
+	site.Tx.Select(j.db)
+	apply := func() { j.err = j.limiter.Apply(Scope{site.Tx, j.limiter.Rules(), site}, j.request) }
+	if l, ok := j.request.(*leg); ok && l.action == takeBack { // which the memory cap must not refuse
+		site.Tx.Run(locks, site.Engine.Now(), apply)
+		return nil
+	}
+	for {
+		if full := site.Tx.Change(locks, site.Engine.Now(), apply); full != nil {
+			j.err = full
+		}
+		more, lacking := errors.AsType[LocksError](j.err)
+		if !lacking {
+			return nil
+		}
+		locks |= engine.Locks(more)
+	}
+}
+
+// requestTypes are the types of Request. Their places are part of the protocol between nodes.
+var requestTypes = []reflect.Type{
+	reflect.TypeFor[Group](), reflect.TypeFor[Check](), reflect.TypeFor[Settle](), reflect.TypeFor[Finish](),
+	reflect.TypeFor[Assign](), reflect.TypeFor[Override](), reflect.TypeFor[Reset](), reflect.TypeFor[Unban](),
+	reflect.TypeFor[Inspect](), reflect.TypeFor[leg](), reflect.TypeFor[tally](), reflect.TypeFor[settling](),
+}
+
+// AppendRequest implements keyspace.Job.
+func (j *job) AppendRequest(b []byte) []byte {
+	c := codec{out: append(b, byte(slices.Index(requestTypes, reflect.TypeOf(j.request).Elem())), byte(j.db))}
+	j.request.arguments(&c)
+	return c.out
+}
+
+// AppendResponse implements keyspace.Received.
+func (j *job) AppendResponse(b []byte) []byte {
+	c := codec{out: b}
+	j.response(&c)
+	return c.out
+}
+
+// ReadResponse implements keyspace.Job.
+func (j *job) ReadResponse(b []byte) error {
+	c := codec{reading: true, in: wire.NewReader(b)}
+	j.response(&c)
+	return c.in.Err()
+}
+
+func (j *job) response(c *codec) {
+	if c.failure(&j.err); j.err == nil {
+		j.request.results(c)
+	}
+}
+
+// Release implements keyspace.Received.
+func (*job) Release() {}
+
+// A handler takes the requests of another node.
+type handler struct{ limiter *Limiter }
+
+// Decode implements keyspace.Handler.
+func (h handler) Decode(encoded []byte, _ *budget.Account) (keyspace.Received, error) {
+	c := codec{reading: true, in: wire.NewReader(encoded)}
+	request := reflect.New(requestTypes[c.in.Below(len(requestTypes))]).Interface().(Request)
+	j := &job{limiter: h.limiter, db: c.in.Below(engine.Databases), request: request}
+	request.arguments(&c)
+	return j, errors.Join(c.in.Err(), request.Validate())
+}
+
+// Close implements keyspace.Handler.
+func (handler) Close() {}
