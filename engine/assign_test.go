@@ -46,7 +46,7 @@ func TestTheNumbersOfUnitsAreReused(t *testing.T) {
 		require.False(t, f.charge("a", lim).Allowed)
 		f.advanceMs(300)
 	}
-	assert.Len(t, f.report("a").Limits, 3)
+	assert.Len(t, f.report().Limits, 3)
 }
 
 func TestADecisionOnAnAssignedKeyAllocatesNothing(t *testing.T) {

@@ -83,7 +83,9 @@ func TestCalendarsMatchASearchInEveryZone(t *testing.T) {
 		}
 		for _, at := range days {
 			for _, c := range []limit.Calendar{
-				{Period: limit.Day, Zone: z}, {Period: limit.Week, Zone: z}, {Period: limit.Month, Zone: z, Day: uint8(at.Day())},
+				{Period: limit.Day, Zone: z},
+				{Period: limit.Week, Zone: z},
+				{Period: limit.Month, Zone: z, Day: uint8(at.Day())},
 				{Period: limit.Day, Zone: z, At: uint16(15 * rng.IntN(16))},
 				{Period: limit.Week, Zone: z, Day: uint8(6 + rng.IntN(2)), At: pick[uint16](rng, 90, 150, 1410)},
 				{Period: limit.Year, Zone: z, Month: uint8(at.Month()), Day: uint8(at.Day()), At: 150},

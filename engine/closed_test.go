@@ -14,18 +14,18 @@ import (
 	"rlserver/engine/limit"
 )
 
-func (f *fixture) report(key string) (report limit.Report) {
+func (f *fixture) report() (report limit.Report) {
 	f.t.Helper()
-	require.NoError(f.t, f.Use(key, func(tx *engine.Tx, k engine.Key) (err error) {
+	require.NoError(f.t, f.Use("a", func(tx *engine.Tx, k engine.Key) (err error) {
 		report, err = tx.Report(k)
 		return err
 	}))
 	return report
 }
 
-func (f *fixture) resetCounts(key string) (had bool) {
+func (f *fixture) resetCounts() (had bool) {
 	f.t.Helper()
-	require.NoError(f.t, f.Use(key, func(tx *engine.Tx, k engine.Key) (err error) {
+	require.NoError(f.t, f.Use("a", func(tx *engine.Tx, k engine.Key) (err error) {
 		had, err = tx.Reset(k)
 		return err
 	}))
@@ -51,7 +51,7 @@ func TestClosedTotalsMatchTheModel(t *testing.T) {
 			case n == 0:
 				w.failAnAttempt()
 			case n == 1:
-				w.resetCounts("a")
+				w.resetCounts()
 				totals = slices.DeleteFunc(totals, func(c limit.ClosedTotal) bool { return c.EndMs > now })
 			case n < 20:
 				open := slices.IndexFunc(totals, func(c limit.ClosedTotal) bool { return c.Limit == lim && c.EndMs > now })
@@ -74,7 +74,7 @@ func TestClosedTotalsMatchTheModel(t *testing.T) {
 			}
 			require.Equal(t, end-now, w.ttl("a"))
 			closed := slices.DeleteFunc(slices.Clone(totals), func(c limit.ClosedTotal) bool { return c.EndMs > now })
-			got := w.report("a").Closed
+			got := w.report().Closed
 			require.Len(t, got, len(closed))
 			for _, c := range closed {
 				require.True(t, slices.Contains(got, c), "%+v", c)
@@ -87,13 +87,13 @@ func TestALateCostLandsInTheOpenWindowAndAClosedTotalIsFinal(t *testing.T) {
 	f := newFixture(t)
 	lim := limit.Limit{Algorithm: limit.Fixed, Max: 100, Window: time.Minute, Keep: time.Hour}
 	for _, id := range []string{"more", "less"} {
-		f.request("a", limit.Request{Limit: lim, Cost: 10, ID: id})
+		f.request(limit.Request{Limit: lim, Cost: 10, ID: id})
 	}
 	f.clock.Advance(time.Minute)
-	f.settleTo("a", "more", 17)
-	f.settleTo("a", "less", 1)
+	f.settleTo("more", 17)
+	f.settleTo("less", 1)
 	f.clock.Advance(30 * time.Minute)
-	closed := f.report("a").Closed
+	closed := f.report().Closed
 	require.Len(t, closed, 2)
 	assert.Equal(t, []int64{20, 7}, []int64{closed[0].Used, closed[1].Used})
 }
@@ -105,7 +105,7 @@ func TestClosedTotalsDoNotOverlapAfterACalendarChanges(t *testing.T) {
 	for _, lim.Calendar.Day = range []uint8{1, 15, 15} {
 		f.advanceMs(f.charge("a", lim).ResetAtMs - f.nowMs())
 	}
-	for _, c := range f.report("a").Closed {
+	for _, c := range f.report().Closed {
 		got = append(got, fmt.Sprint(time.UnixMilli(c.StartMs).UTC().Day(), time.UnixMilli(c.EndMs).UTC().Day()))
 	}
 	assert.Equal(t, []string{"1 1", "1 15", "15 15"}, got)

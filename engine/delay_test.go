@@ -17,9 +17,10 @@ import (
 
 var paced = map[string]limit.Limit{"sliding": per(kinds["sliding"], 1, time.Second), "bucket": per(kinds["bucket"], 1, time.Second)}
 
-func (f *fixture) request(key string, r limit.Request) limit.Decision {
+// request, like the helpers that follow, uses the key "a".
+func (f *fixture) request(r limit.Request) limit.Decision {
 	f.t.Helper()
-	d, err := f.Ask(key, r)
+	d, err := f.Ask("a", r)
 	require.NoError(f.t, err)
 	return d
 }
@@ -27,14 +28,14 @@ func (f *fixture) request(key string, r limit.Request) limit.Decision {
 // queue makes a call that may wait for a day, and returns its wait.
 func (f *fixture) queue(lim limit.Limit, id string) int64 {
 	f.t.Helper()
-	d := f.request("a", limit.Request{Limit: lim, Cost: 1, ID: id, Delay: 24 * time.Hour})
+	d := f.request(limit.Request{Limit: lim, Cost: 1, ID: id, Delay: 24 * time.Hour})
 	require.True(f.t, d.Allowed)
 	return d.RetryAfterMs
 }
 
-func (f *fixture) settleTo(key, id string, cost int64) {
+func (f *fixture) settleTo(id string, cost int64) {
 	f.t.Helper()
-	_, err := f.Settle(key, limit.Settlement{Token: id, Cost: cost})
+	_, err := f.Settle("a", limit.Settlement{Token: id, Cost: cost})
 	require.NoError(f.t, err)
 }
 
@@ -50,9 +51,9 @@ func pacingLimits(rng *rand.Rand, n int) (limits []limit.Limit) {
 	return limits
 }
 
-func partsOn(key string, limits []limit.Limit, call limit.Request) (parts []engine.Part) {
+func partsOn(limits []limit.Limit, call limit.Request) (parts []engine.Part) {
 	for _, call.Limit = range limits {
-		parts = append(parts, engine.Part{Key: engine.KeyOf([]byte(key)), Request: call})
+		parts = append(parts, engine.Part{Key: engine.KeyOf([]byte("a")), Request: call})
 	}
 	return parts
 }
@@ -76,7 +77,7 @@ func TestWaitingCallsGetTheEarliestMomentInTurn(t *testing.T) {
 			for i, m := range models {
 				moment += m.waitFor(moment, limit.Request{Limit: w.limits[i], Cost: call.Cost}, noRepeat)
 			}
-			d, err := w.DecideAll(partsOn("a", w.limits, call))
+			d, err := w.DecideAll(partsOn(w.limits, call))
 			require.NoError(t, err)
 			tooLong := moment - now - call.Delay.Milliseconds()
 			require.Equal(t, tooLong <= 0, d.Allowed, "step %d", step)
@@ -113,7 +114,7 @@ func TestCallersWhoActOnTimeNeverExceedALimit(t *testing.T) {
 			if len(acts) > 0 && rng.IntN(3) == 0 {
 				if a := acts[max(0, len(acts)-1-rng.IntN(5))]; a.id != "" {
 					a.cost = pick(rng, 0, 0, a.cost/2)
-					w.settleTo("a", a.id, a.cost)
+					w.settleTo(a.id, a.cost)
 				}
 				continue
 			}
@@ -121,7 +122,7 @@ func TestCallersWhoActOnTimeNeverExceedALimit(t *testing.T) {
 			a := &act{id: pick(rng, "", fmt.Sprint("t", step), fmt.Sprint("t", step)), cost: 1 + rng.Int64N(3), limits: w.limits[from : from+1+rng.IntN(3-from)]}
 			call := limit.Request{Cost: a.cost, ID: a.id, Delay: pick(rng, 0, time.Second, 4*time.Second)}
 			call.MinDelay = pick(rng, 0, 0, 0, call.Delay/4)
-			d, err := w.DecideAll(partsOn("a", a.limits, call))
+			d, err := w.DecideAll(partsOn(a.limits, call))
 			require.NoError(t, err)
 			if d.Allowed {
 				require.GreaterOrEqual(t, d.RetryAfterMs, call.MinDelay.Milliseconds())
@@ -175,7 +176,7 @@ func TestWaitersWhoGiveUpInAnyOrderLeaveNoTrace(t *testing.T) {
 			}))
 			for _, i := range order {
 				replicate()
-				w.settleTo("a", fmt.Sprint(stay+i), 0)
+				w.settleTo(fmt.Sprint(stay+i), 0)
 			}
 			for i := stay; i < len(waits); i++ {
 				replicate()
@@ -192,7 +193,7 @@ func TestAWaitingCallThatIsSentAgainGetsTheRestOfItsWait(t *testing.T) {
 		f.advanceMs(400)
 		assert.Equal(t, []int64{0, 600}, []int64{f.queue(lim, "x"), f.queue(lim, "y")}, name)
 
-		impatient := f.request("a", limit.Request{Limit: lim, Cost: 1, ID: "y"})
+		impatient := f.request(limit.Request{Limit: lim, Cost: 1, ID: "y"})
 		assert.False(t, impatient.Allowed, "%s: a caller that cannot wait must not act early", name)
 		assert.Equal(t, int64(600), impatient.RetryAfterMs, name)
 		assert.Equal(t, int64(2600), f.queue(lim, ""), "%s: nothing was charged twice", name)
@@ -204,12 +205,12 @@ func TestOtherLimitsOfAWaitingCallMustHaveRoomNow(t *testing.T) {
 	limits := []limit.Limit{paced["sliding"], per(kinds["fixed"], 3, 10*time.Second), {Algorithm: limit.Lease, Max: 9, Window: time.Minute}}
 	var got []string
 	for i := range 4 {
-		d, err := f.DecideAll(partsOn("a", limits, limit.Request{Cost: 1, ID: fmt.Sprint(i), Delay: time.Hour}))
+		d, err := f.DecideAll(partsOn(limits, limit.Request{Cost: 1, ID: fmt.Sprint(i), Delay: time.Hour}))
 		require.NoError(t, err)
 		got = append(got, fmt.Sprint(d.Allowed, d.RetryAfterMs))
 	}
 	assert.Equal(t, []string{"true 0", "true 1000", "true 2000", "false 10000"}, got)
-	assert.Equal(t, f.nowMs()+62_000, f.report("a").LeasesEndAtMs, "a lease lasts for its ttl after the wait")
+	assert.Equal(t, f.nowMs()+62_000, f.report().LeasesEndAtMs, "a lease lasts for its ttl after the wait")
 }
 
 func TestALockoutOrShadowMakesNobodyWait(t *testing.T) {
@@ -218,7 +219,7 @@ func TestALockoutOrShadowMakesNobodyWait(t *testing.T) {
 		locking.Lockout, shadow.Shadow = time.Minute, true
 		assert.Equal(t, []int64{0, 0, 0, 1000}, []int64{f.queue(shadow, ""), f.queue(shadow, ""), f.queue(locking, ""), f.queue(locking, "")}, name)
 		require.False(t, f.charge("a", locking).Allowed)
-		d := f.request("a", limit.Request{Limit: locking, Cost: 1, Delay: time.Hour})
+		d := f.request(limit.Request{Limit: locking, Cost: 1, Delay: time.Hour})
 		assert.Equal(t, "false 60000", fmt.Sprint(d.Allowed, d.RetryAfterMs), name)
 	}
 }
@@ -227,12 +228,12 @@ func TestALockoutOrShadowMakesNobodyWait(t *testing.T) {
 func TestRefundsAroundAWaiterLeaveItsCost(t *testing.T) {
 	f, lim := newFixture(t), paced["bucket"]
 	lim.Burst = 20
-	f.request("a", limit.Request{Limit: lim, Cost: 5, ID: "ahead"})
-	f.request("a", limit.Request{Limit: lim, Cost: 5, Delay: time.Minute, MinDelay: 5 * time.Second})
-	f.request("a", limit.Request{Limit: lim, Cost: 10, ID: "behind"})
-	f.settleTo("a", "ahead", 0)
+	f.request(limit.Request{Limit: lim, Cost: 5, ID: "ahead"})
+	f.request(limit.Request{Limit: lim, Cost: 5, Delay: time.Minute, MinDelay: 5 * time.Second})
+	f.request(limit.Request{Limit: lim, Cost: 10, ID: "behind"})
+	f.settleTo("ahead", 0)
 	f.clock.Advance(5 * time.Second)
-	f.settleTo("a", "behind", 0)
+	f.settleTo("behind", 0)
 	assert.Equal(t, []int64{5}, f.used("a"))
 }
 
@@ -255,7 +256,7 @@ func BenchmarkWaitingCalls(b *testing.B) {
 				r := limit.Request{Limit: kind, Cost: 1, Delay: limit.MaxWindow}
 				for i := range waiting {
 					r.ID = fmt.Sprint(i)
-					f.request("a", r)
+					f.request(r)
 				}
 				for b.Loop() {
 					_, _ = f.Settle("a", limit.Settlement{Token: r.ID})

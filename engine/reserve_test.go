@@ -25,7 +25,7 @@ func TestAChargeThatIsTakenBackLeavesNoTrace(t *testing.T) {
 			f.advanceMs(ms)
 			twin.advanceMs(ms)
 			call := limit.Request{Cost: 1 + rng.Int64N(3), ID: pick(rng, "", fmt.Sprint(step), fmt.Sprint(step-1)), Delay: pick(rng, 0, 2*time.Second)}
-			parts := partsOn("a", limits, call)
+			parts := partsOn(limits, call)
 			if call.ID == "" {
 				parts = parts[:len(parts)-1]
 			}
@@ -44,8 +44,8 @@ func TestAChargeThatIsTakenBackLeavesNoTrace(t *testing.T) {
 					require.NoError(t, tx.TakeBack(parts[i].Key, &parts[i].Limit, receipts[i]))
 				}
 			})
-			require.ElementsMatch(t, twin.report("a").Limits, f.report("a").Limits, "step %d", step)
-			require.Equal(t, twin.report("a").Leases, f.report("a").Leases, "step %d", step)
+			require.ElementsMatch(t, twin.report().Limits, f.report().Limits, "step %d", step)
+			require.Equal(t, twin.report().Leases, f.report().Leases, "step %d", step)
 		}
 	})
 }

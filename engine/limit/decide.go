@@ -87,28 +87,31 @@ func (s *Set) decide(r *Request, now int64, d *Decision) (changed bool, err erro
 	if st == nil || found.anyEnded {
 		st = s.openLimit(s.withUnit(id, r.Unit), r.Calendar.settings(), now)
 	}
+	if s.charge(st, r, now, d); !d.Allowed {
+		// The charge was forced, and the wait for another like it has grown.
+		check(st, r, now, d)
+		found.finish(r, now, d)
+	}
+	return true, nil
+}
+
+// charge adds the cost of r to st, and brings a decision that allows r up to date.
+func (s *Set) charge(st *state, r *Request, now int64, d *Decision) {
 	if r.Keep != 0 {
 		s.keep(st, r.Keep.Milliseconds())
 	}
 	switch {
 	case d.Allowed && d.RetryAfterMs > 0:
 		s.chargeWaiter(st, r, now, d)
-		return true, nil
+		return
 	case r.ID == "":
-		id.algorithm().charge(st, now, r.Cost, r.Max)
+		st.id.algorithm().charge(st, now, r.Cost, r.Max)
 	default:
 		s.openTokens()
 		s.noteCharge(st, r, s.chargeAt(st, now, r.Cost, r.Max), now, now)
 	}
-	if d.Allowed {
-		d.Remaining -= r.Cost
-		d.ResetAtMs = st.end
-		return true, nil
-	}
-	// The charge was forced, and the wait for another like it has grown.
-	check(st, r, now, d)
-	found.finish(r, now, d)
-	return true, nil
+	d.Remaining -= r.Cost
+	d.ResetAtMs = st.end
 }
 
 // checkRepeat reports whether r is a call that is sent again while its charge
