@@ -159,10 +159,10 @@ func writeFormatFixture(t *testing.T, dir string) {
 			send("RL.ALL short SLIDING 5 1m AND short FIXED 5 7h ALIGNED AND short COUNTER 5 1m AND short BUCKET 5 1m;RL.BAN banned FOREVER")
 			send("RL.ALL tokens SLIDING 5 1m ID a AND tokens BUCKET 5 1m ID a AND tokens FIXED 5 month TZ Asia/Tokyo DAY 31 ID a SHADOW")
 			send("RL.FIXED locked 0 1m LOCKOUT 1h;RL.ACQUIRE leases 5 1m a;HSET h a b;RPUSH l a;ZADD z 1 a")
-			send("RL.FIXED units 9 year MONTH 4 DAY 6 AT 09:30 OF tokens COST 2;RL.FIXED units 9 10ms KEEP 10s")
+			send("RL.FIXED units 9 year MONTH 4 DAY 6 AT 09:30 OF tokens COST 2;RL.FIXED units 9 10ms KEEP 10s;RL.FIXED units 9 1h;RL.OVERRIDE units 5/minute FOR 1h")
 			send("RL.BUCKET queue 1 1m;RL.BUCKET queue 1 1m DELAY 1h ID a;RL.SLIDING queue 1 1m;RL.SLIDING queue 1 1m DELAY 1h")
 			require.NoError(t, f.setup.Disk.Hold())
-			send("RL.BUCKET queue 1 1m DELAY 1h ID b")
+			send("RL.BUCKET queue 1 1m DELAY 1h ID b;RL.OVERRIDE queue unlimited")
 			send("DEL deleted;HDEL hash f0;LPOP list;ZPOPMIN zset;RL.ACQUIRE leases 5 2m b;PEXPIRE text 5000;SELECT 3;SET other 1;SELECT 0")
 		}
 	}
@@ -176,7 +176,8 @@ func writeFormatFixture(t *testing.T, dir string) {
 	c = f.dial()
 	for command := range strings.SplitSeq("DBSIZE;GET text;PTTL text;GET n;PTTL n;HGETALL hash;LRANGE list 0 -1;ZRANGE zset 0 -1 WITHSCORES;"+
 		"HGETALL h;LRANGE l 0 -1;ZRANGE z 0 -1 WITHSCORES;RL.SLIDING long 1000 1h;RL.SLIDING long 5000 1h;RL.INFO short;RL.INFO banned;"+
-		"RL.FIXED units 9 year OF tokens;RL.BUCKET queue 1 1m DELAY 1h ID a;RL.SETTLE queue b 0;RL.BUCKET queue 1 1m DELAY 1h;RL.SLIDING queue 1 1m DELAY 1h;"+
+		"RL.INFO units;RL.INFO queue;RL.FIXED units 9 year OF tokens;"+
+		"RL.BUCKET queue 1 1m DELAY 1h ID a;RL.SETTLE queue b 0;RL.BUCKET queue 1 1m DELAY 1h;RL.SLIDING queue 1 1m DELAY 1h;"+
 		"RL.INFO locked;RL.INFO leases;RL.SETTLE tokens a 3;RL.INFO tokens;EVALSHA bc70ae583496ef68242126e5f723b4224435af02 0;SELECT 3;GET other", ";") {
 		fmt.Fprintln(&replies, command, "=>", c.Do(command))
 	}
