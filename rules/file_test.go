@@ -66,7 +66,9 @@ func (f *fixture) polls(n int) {
 
 func (f *fixture) check() (d limit.Decision) {
 	require.NoError(f.t, f.engine.Use("key", func(tx *engine.Tx, k engine.Key) error {
-		return f.Rules().Check(tx, k, &limit.Request{Cost: 1}, &d)
+		rule := f.Rules().Match(k.Name())
+		defer rule.Count(tx, &d)
+		return tx.Decide(k, &limit.Request{Limit: rule.Limits[0], Cost: 1}, &d)
 	}))
 	return d
 }
@@ -154,7 +156,7 @@ func TestAFailedAttemptIsNotCountedForItsRule(t *testing.T) {
 	tx := f.engine.NewTx()
 	require.NoError(t, tx.Attempt(engine.AllLocks, func() bool {
 		for range 3 {
-			require.NoError(t, f.Rules().Check(tx, engine.KeyOf([]byte("key")), &limit.Request{Cost: 1}, new(limit.Decision)))
+			f.Rules().All()[0].Count(tx, new(limit.Decision))
 		}
 		return false
 	}))

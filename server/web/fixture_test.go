@@ -75,7 +75,10 @@ func numberedRules(t *testing.T, n int, calls map[int]int) []*rules.Rule {
 		key := engine.KeyOf(fmt.Appendf(nil, "%d:ada", rule))
 		for range times {
 			tx.Run(key.Lock(), e.Now(), func() {
-				require.NoError(t, parsed.Check(tx, key, &limit.Request{Cost: 1}, new(limit.Decision)))
+				var d limit.Decision
+				matched := parsed.Match(key.Name())
+				require.NoError(t, tx.Decide(key, &limit.Request{Limit: matched.Limits[0], Cost: 1}, &d))
+				matched.Count(tx, &d)
 			})
 		}
 	}
