@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"encoding/binary"
 	"slices"
 	"strings"
 )
@@ -13,16 +14,11 @@ type entry struct {
 	rest []string // its later texts
 }
 
-type builder struct {
-	index
-	// textAt finds a text that is stored already. Many rules end alike, and one
-	// copy stays in the cache.
-	textAt map[string]int32
-}
+type builder struct{ index }
 
 // newIndex takes rules and their patterns in order of rank.
 func newIndex(rules []Rule, patterns []*pattern) index {
-	b := builder{textAt: make(map[string]int32)}
+	var b builder
 	b.stars, b.ranges, b.spelledRanges = make([]star, 1), make([]rangeTables, 1), make(map[string]rank)
 	b.addNode(0)
 	entries := make([]entry, len(patterns))
@@ -75,7 +71,8 @@ func (b *builder) fill(at int32, entries []entry, agreed int, backwards bool) {
 	if backwards {
 		text = reversed(text) // as a key has it
 	}
-	n.textStart, n.textLen, n.childStart = b.store(text), uint16(len(text)), int32(len(b.nodes))
+	b.setText(&n, text)
+	n.childStart = int32(len(b.nodes))
 
 	var starts []int // of each child's entries
 	for i := ending; i < len(entries); i++ {
@@ -123,13 +120,11 @@ func (b *builder) nodeFor(entries []entry) node {
 // next returns the entry for the text after the next star.
 func (e entry) next() entry { return entry{e.pattern, e.rule, e.rest[0], e.rest[1:]} }
 
-func (b *builder) store(text string) int32 {
-	at, stored := b.textAt[text]
-	if !stored {
-		at, b.texts = int32(len(b.texts)), append(b.texts, text...)
-		b.textAt[text] = at
+func (b *builder) setText(n *node, text string) {
+	if n.textLen = uint16(len(text)); copy(n.short[:], text) < len(text) {
+		binary.LittleEndian.PutUint64(n.short[:], uint64(len(b.texts)))
+		b.texts = append(b.texts, text...)
 	}
-	return at
 }
 
 func reversed(text string) string {

@@ -2,6 +2,7 @@ package rules
 
 import (
 	"bytes"
+	"encoding/binary"
 	"math"
 )
 
@@ -32,8 +33,10 @@ type index struct {
 // A node stands for its label and its text, after those of its ancestors. In its
 // places in other arrays, zero means none.
 type node struct {
-	textStart, childStart int32
-	textLen, childCount   uint16
+	// short is the text, if it fits. Otherwise it holds the text's place in index.texts.
+	short               [8]byte
+	childStart          int32
+	textLen, childCount uint16
 
 	exact  rank  // of the pattern that ends here
 	open   rank  // of the pattern that has only a star left
@@ -50,7 +53,12 @@ type star struct {
 
 const firstRoot = 1
 
-func (x *index) text(n *node) []byte { return x.texts[n.textStart:][:n.textLen] }
+func (x *index) text(n *node) []byte {
+	if int(n.textLen) <= len(n.short) {
+		return n.short[:n.textLen]
+	}
+	return x.texts[binary.LittleEndian.Uint64(n.short[:]):][:n.textLen]
+}
 
 // child returns the child that a byte leads to, or nil.
 func (x *index) child(n *node, label byte) *node {

@@ -60,10 +60,16 @@ func (t *rangeTable) widen(i int, r addressRange) int {
 
 // match returns the rule of the narrowest range that holds all of r.
 func (t *rangeTable) match(r addressRange) rank {
-	// A binary search with no branch to mispredict.
-	last := 0
-	for n := len(t.starts); n > 1; n -= n / 2 {
-		last += n / 2 & (r.start.below(t.starts[last+n/2]) - 1)
+	// The search has no branch to mispredict, and reads three places at a step, so
+	// that their cache misses overlap.
+	last, n := 0, len(t.starts)
+	reached := func(i int) int { return 1 - r.start.below(t.starts[i]) }
+	for ; n >= 4; n -= n / 4 * 3 {
+		quarter := n / 4
+		last += quarter * (reached(last+quarter) + reached(last+2*quarter) + reached(last+3*quarter))
+	}
+	for ; n > 1; n-- {
+		last += reached(last + 1)
 	}
 	if last = t.widen(min(last, len(t.starts)-1), r); last < 0 {
 		return noRule
