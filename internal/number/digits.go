@@ -18,22 +18,23 @@ func AppendInt(b []byte, n int64) []byte {
 	case u < 1e8:
 		return appendShort(b, u)
 	case u < 1e16:
-		return binary.LittleEndian.AppendUint64(appendShort(b, u/1e8), splitDigits(u%1e8)+'0'*eachByte)
+		return binary.LittleEndian.AppendUint64(appendShort(b, u/1e8), EightDigits(u%1e8)+'0'*eachByte)
 	}
 	return strconv.AppendInt(b, n, 10)
 }
 
 // appendShort appends a number of up to eight digits.
 func appendShort(b []byte, n uint64) []byte {
-	digits := splitDigits(n)
+	digits := EightDigits(n)
 	zeros := bits.TrailingZeros64(digits|1<<56) / 8 // the last digit always stays
 	b = binary.LittleEndian.AppendUint64(b, (digits+'0'*eachByte)>>(8*zeros))
 	return b[:len(b)-zeros]
 }
 
-// splitDigits returns the eight digits of n. It splits n into halves, quarters and
-// eighths, and divides all the parts at once by multiplying with a reciprocal.
-func splitDigits(n uint64) uint64 {
+// EightDigits returns the decimal digits of a number below 10^8, one in each byte with
+// the first lowest. It splits n into halves, quarters and eighths, and divides
+// all the parts at once by multiplying with a reciprocal.
+func EightDigits(n uint64) uint64 {
 	halves := n/1e4 | n%1e4<<32
 	hundreds := halves * 10486 >> 20 & 0x0000007f_0000007f
 	quarters := hundreds | (halves-100*hundreds)<<16
@@ -41,7 +42,7 @@ func splitDigits(n uint64) uint64 {
 	return tens | (quarters-10*tens)<<8
 }
 
-// joinDigits is the reverse of splitDigits.
+// joinDigits is the reverse of EightDigits.
 func joinDigits(digits uint64) uint64 {
 	quarters := (digits*10 + digits>>8) & 0x00ff_00ff_00ff_00ff
 	halves := (quarters*100 + quarters>>16) & 0x0000ffff_0000ffff

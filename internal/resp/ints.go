@@ -6,6 +6,8 @@ import (
 	"slices"
 
 	"github.com/tidwall/redcon"
+
+	"rlserver/internal/number"
 )
 
 // A decision is five integers, and printing them with strconv took a sixth of the
@@ -59,28 +61,18 @@ func putLargeInt(b *[intRoom]byte, n int64) int {
 	}
 	const zeros = 0x3030303030303030
 	high, low := uint64(n)/1e8, uint64(n)%1e8
-	first := eightDigits(low)
+	first := number.EightDigits(low)
 	if high != 0 {
-		first = eightDigits(high)
+		first = number.EightDigits(high)
 	}
 	leading := bits.TrailingZeros64(first) / 8 & 7
 	b[0] = ':'
 	binary.LittleEndian.PutUint64(b[1:], (first|zeros)>>(8*leading))
 	end := 9 - leading
 	if high != 0 {
-		binary.LittleEndian.PutUint64(b[end:], eightDigits(low)|zeros)
+		binary.LittleEndian.PutUint64(b[end:], number.EightDigits(low)|zeros)
 		end += 8
 	}
 	b[end], b[end+1] = '\r', '\n'
 	return end + 2
-}
-
-// eightDigits returns the decimal digits of a number below 10^8, one in each byte,
-// with the first in the lowest. It halves all the groups of digits at once.
-func eightDigits(n uint64) uint64 {
-	fours := n/1e4 | n%1e4<<32
-	hundreds := fours * 10486 >> 20 & 0x0000007f_0000007f // each group over 100
-	twos := hundreds | (fours-100*hundreds)<<16
-	tens := twos * 103 >> 10 & 0x000f_000f_000f_000f // each group over 10
-	return tens | (twos-10*tens)<<8
 }
