@@ -70,6 +70,7 @@ func (c *conn) serve() {
 		_ = c.session.Flush() // the connection ends either way
 	}
 	c.closed = true
+	c.account.SetServing(false)
 	c.pipeline.close()
 	if secure, ok := c.stream.(*tls.Conn); ok {
 		_ = secure.CloseWrite() // the client may be gone
@@ -131,7 +132,17 @@ func (c *conn) logEnd(err error) {
 }
 
 // Space implements socket.Sink.
-func (c *conn) Space() ([]byte, error) { return c.in.Space() }
+func (c *conn) Space() ([]byte, error) {
+	held := c.in.Memory.Bytes()
+	space, err := c.in.Space()
+	if grown := c.in.Memory.Bytes(); err == nil && grown > max(held, budget.SmallBytes) {
+		// It may have waited for the memory, and that time is not the client's.
+		c.busy.Lock()
+		defer c.busy.Unlock()
+		err = c.updateDeadline()
+	}
+	return space, err
+}
 
 // Received implements socket.Sink. It runs the commands that are now complete.
 func (c *conn) Received(n int) error {
@@ -139,7 +150,10 @@ func (c *conn) Received(n int) error {
 	defer c.busy.Unlock()
 	svc := c.server.service
 	start := svc.Now()
-	if err := c.run(n, start); err != nil {
+	c.account.SetServing(true)
+	err := c.run(n, start)
+	c.account.SetServing(false)
+	if err != nil {
 		return err
 	}
 	c.batches++
@@ -179,6 +193,8 @@ func (c *conn) Send(replies []byte) error {
 	if _, err := c.stream.Write(replies); err != nil || !c.socket.Backlogged() {
 		return err
 	}
+	c.account.SetServing(false) // now it is the client that is slow
+	defer c.account.SetServing(true)
 	if c.account.Pool().Tight() {
 		return c.socket.WaitBelow(0)
 	}
@@ -210,6 +226,8 @@ func (c *conn) FellBehind() {
 func (c *conn) push() {
 	c.busy.Lock()
 	defer c.busy.Unlock()
+	c.account.SetServing(true)
+	defer c.account.SetServing(false)
 	if !c.closed && c.session.Push() != nil {
 		c.abort()
 	}

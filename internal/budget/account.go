@@ -8,10 +8,11 @@ import (
 
 // An Account is what one client holds. It is safe for concurrent use.
 type Account struct {
-	pool   *Pool
-	drop   func()
-	held   atomic.Int64
-	closed atomic.Bool // set with pool.mu held
+	pool    *Pool
+	drop    func()
+	held    atomic.Int64
+	closed  atomic.Bool // set with pool.mu held
+	serving atomic.Bool
 }
 
 // NewAccount returns an empty account. The pool calls drop to disconnect a client
@@ -20,6 +21,13 @@ func (p *Pool) NewAccount(drop func()) *Account { return &Account{pool: p, drop:
 
 // Pool returns the pool that the account draws on.
 func (a *Account) Pool() *Pool { return a.pool }
+
+// Held returns the bytes that the account holds.
+func (a *Account) Held() int64 { return a.held.Load() }
+
+// SetServing says whether the server is at work on the client's commands. The client
+// is not dropped meanwhile: the delay is not its doing, and no memory would come back.
+func (a *Account) SetServing(serving bool) { a.serving.Store(serving) }
 
 // Close ends every wait of the account, now and later. Its claims still have to
 // be released.
@@ -131,4 +139,17 @@ func (c *Claim) Await(bytes int) error {
 		c.bytes = bytes
 	}
 	return err
+}
+
+// Grow is for a claim that grows with each command, such as a transaction's. It waits
+// for room while the claim is modest. Beyond that it does not, as the client would
+// hold much for as long as it waited.
+func (c *Claim) Grow(bytes int) bool {
+	switch {
+	case bytes <= c.bytes:
+		return true
+	case bytes < hoardBytes:
+		return c.Await(bytes) == nil
+	}
+	return c.TrySet(bytes)
 }

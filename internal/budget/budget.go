@@ -9,7 +9,8 @@
 //     in order of arrival, or does without.
 //  3. One waiting client at a time may overdraw. Without that, clients that each
 //     hold half of a command would wait for each other for ever.
-//  4. While memory is short, a client that holds much and gives none back is dropped.
+//  4. While memory is short, a client that holds much and gives none back is dropped,
+//     unless it is the server that keeps the client waiting.
 package budget
 
 import (
@@ -95,12 +96,9 @@ func (p *Pool) tryTake(bytes int64) bool {
 func (p *Pool) wait(a *Account, bytes int64) error {
 	w := &waiter{a, bytes, make(chan error, 1)}
 	p.mu.Lock()
-	switch {
-	case a.Closed():
+	if a.Closed() {
 		w.result <- ErrClosed
-	case p.overdrawn == a:
-		p.queue = slices.Insert(p.queue, 0, w)
-	default:
+	} else {
 		p.queue = append(p.queue, w)
 	}
 	p.grant()
@@ -108,7 +106,7 @@ func (p *Pool) wait(a *Account, bytes int64) error {
 	return <-w.result
 }
 
-// grant serves the waiters at the head of the queue. It is called with p.mu held.
+// grant serves waiters until one does not fit. It is called with p.mu held.
 func (p *Pool) grant() {
 	// Published first, so that memory which is given back meanwhile calls grant again.
 	p.waiting.Store(int32(len(p.queue)))
@@ -117,7 +115,12 @@ func (p *Pool) grant() {
 		p.unwatchIfSmall(a)
 	}
 	for len(p.queue) > 0 {
-		w := p.queue[0]
+		// The client that has overdrawn goes first: the others are waiting for it to finish.
+		next := 0
+		if p.overdrawn != nil {
+			next = max(0, p.placeOf(p.overdrawn))
+		}
+		w := p.queue[next]
 		if p.used.Load()+w.bytes > p.limit() {
 			if p.overdrawn == nil {
 				p.overdrawn, p.heldBefore = w.account, max(w.account.held.Load(), 2*SmallBytes)
@@ -129,12 +132,15 @@ func (p *Pool) grant() {
 		w.account.held.Add(w.bytes)
 		p.watch(w.account) // the time that it waited is not held against it
 		p.unwatchIfSmall(w.account)
-		p.queue = slices.Delete(p.queue, 0, 1)
+		p.queue = slices.Delete(p.queue, next, next+1)
 		w.result <- nil
 	}
 	p.waiting.Store(int32(len(p.queue)))
 }
 
-func (p *Pool) isWaiting(a *Account) bool {
-	return slices.ContainsFunc(p.queue, func(w *waiter) bool { return w.account == a })
+func (p *Pool) isWaiting(a *Account) bool { return p.placeOf(a) >= 0 }
+
+// placeOf returns the index of an account's first waiter in the queue, or -1.
+func (p *Pool) placeOf(a *Account) int {
+	return slices.IndexFunc(p.queue, func(w *waiter) bool { return w.account == a })
 }

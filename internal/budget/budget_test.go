@@ -95,3 +95,40 @@ func TestAStalledOverdraftMakesWayForTheNextClient(t *testing.T) {
 		time.Sleep(reapEvery)
 	})
 }
+
+// A batch for two shards has two claims, and frees neither until it has both.
+func TestAClientWithTwoWaitingClaimsDoesNotDeadlock(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := poolOf(mib)
+		p.NewAccount(nil).Add(mib)
+		first := p.NewAccount(nil).NewClaim()
+		require.NoError(t, first.Await(mib))
+
+		both := p.NewAccount(nil)
+		claims := []Claim{both.NewClaim(), p.NewAccount(nil).NewClaim(), both.NewClaim()}
+		for i := range claims {
+			go func() { assert.NoError(t, claims[i].Await(mib)) }()
+			synctest.Wait()
+		}
+		first.Set(0)
+		synctest.Wait()
+		assert.EqualValues(t, 2*mib, both.Held())
+		claims[0].Set(0)
+		claims[2].Set(0)
+		synctest.Wait()
+		assert.Zero(t, p.Waiting())
+	})
+}
+
+func TestAClientIsNotDroppedWhileTheServerKeepsItWaiting(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		account := poolOf(mib).NewAccount(func() {})
+		account.SetServing(true)
+		account.Add(2 * mib)
+		time.Sleep(time.Minute)
+		assert.False(t, account.Closed())
+		account.SetServing(false)
+		time.Sleep(time.Second)
+		assert.True(t, account.Closed())
+	})
+}

@@ -50,7 +50,7 @@ func (p *Pool) reap() {
 	for a, since := range p.hoarders {
 		if a.Closed() {
 			missing -= a.held.Load() // that is about to come back
-		} else if a.drop != nil && time.Since(since) >= allowed && !p.isWaiting(a) {
+		} else if a.drop != nil && time.Since(since) >= allowed && !a.serving.Load() && !p.isWaiting(a) {
 			stalled = append(stalled, a)
 		}
 	}

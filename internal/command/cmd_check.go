@@ -28,7 +28,7 @@ func checkCommands() []*command {
 var errKeyAfterAnd = errors.New("missing key after AND")
 
 func check(c *Context, args [][]byte) error {
-	r := &c.check
+	r := &c.reused().check
 	err := parseCheck(r, c.keys, args)
 	if err == nil {
 		err = c.apply(r)
@@ -169,7 +169,7 @@ func (c *Context) parseFinish(r *limiter.Finish, args [][]byte) error {
 	if more {
 		return errKeyAfterAnd
 	}
-	call := &c.check.Call // which remembers the names of units
+	call := &c.reused().check.Call // which remembers the names of units
 	if err := call.ParseFinish(rest); err != nil {
 		return misplaced(rest, err)
 	}

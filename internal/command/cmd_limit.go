@@ -69,7 +69,7 @@ func (c *Context) decision(d *limit.Decision) {
 func (c *Context) ints(ns ...int64) { c.out.Ints(append(c.intBuffer[:0], ns...)...) }
 
 func decideAll(c *Context, args [][]byte) error {
-	g := &c.group
+	g := &c.reused().group
 	err := parseGroup(g, c.keys, args)
 	if err == nil {
 		err = c.apply(g)

@@ -27,7 +27,7 @@ func multi(c *Context, _ [][]byte) error {
 	if c.session.multi.open {
 		return errors.New("MULTI calls can not be nested")
 	}
-	c.session.multi.open = true
+	c.session.begin()
 	c.out.OK()
 	return nil
 }

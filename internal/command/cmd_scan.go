@@ -4,10 +4,12 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
 
 	"rlserver/engine"
 	"rlserver/internal/ascii"
+	"rlserver/internal/budget"
 	"rlserver/internal/glob"
 	"rlserver/internal/resp"
 )
@@ -86,25 +88,43 @@ type keySearch struct {
 	ends  []int
 }
 
+// run gathers the names. If there is no memory for them it only measures them, so
+// that the command can wait for that much and run again.
 func (s *keySearch) run(c *Context, cursor uint64) (uint64, error) {
 	if len(s.pattern) > engine.MaxKeyBytes {
 		return 0, fmt.Errorf("the pattern is longer than %d bytes", engine.MaxKeyBytes)
 	}
 	const framing = len("$0000\r\n\r\n")
-	tx, most := c.tx, min(resp.MaxBytes, c.wire.Memory.Most())
-	fits := func() bool { return len(s.names)+framing*len(s.ends) <= most }
+	size, claimed, most := 0, budget.SmallBytes/2, min(resp.MaxBytes, c.wire.Memory.Most())
+	if c.atomic { // it has every lock, so no other search is running
+		claimed = math.MaxInt
+	}
 	s.names, s.ends = make([]byte, 0, 256), make([]int, 0, 16) // enough for a usual SCAN
-	cursor = tx.Scan(cursor, int(min(s.count, math.MaxInt)), func(key []byte, t engine.Type) bool {
-		if (s.typeName == nil || ascii.Is(s.typeName, t.String())) && glob.Match(s.pattern, key) {
-			s.names = append(s.names, key...)
-			s.ends = append(s.ends, len(s.names))
+	cursor = c.tx.Scan(cursor, int(min(s.count, math.MaxInt)), func(key []byte, t engine.Type) bool {
+		if s.typeName != nil && !ascii.Is(s.typeName, t.String()) || !glob.Match(s.pattern, key) {
+			return true
 		}
-		return fits()
+		if size += len(key) + framing; size > claimed {
+			claimed = min(size+size/8, most)
+			c.wire.Expect(claimed)
+		}
+		if !c.wire.Full() {
+			s.add(key)
+		}
+		return size <= most
 	})
-	if !fits() {
+	if size > most {
 		return 0, fmt.Errorf("the reply would be over %d MiB: ask for less at a time, with SCAN and a small COUNT", most>>20)
 	}
-	return cursor, nil
+	return cursor, c.overflow()
+}
+
+func (s *keySearch) add(key []byte) {
+	if len(key) > cap(s.names)-len(s.names) { // append would grow in small steps, and leave more garbage
+		s.names = slices.Grow(s.names, len(s.names)+len(key))
+	}
+	s.names = append(s.names, key...)
+	s.ends = append(s.ends, len(s.names))
 }
 
 func (s *keySearch) reply(c *Context) {

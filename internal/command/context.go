@@ -43,10 +43,22 @@ type Context struct {
 	unposted int64 // commands run since the last postCount
 
 	// These are kept so that a decision allocates nothing.
-	group       limiter.Group
-	check       limiter.Check
+	requests    *requests // nil until it is needed, to keep an idle connection small
 	intBuffer   [5]int64
 	digitBuffer [40]byte
+}
+
+// requests are the limiter's requests, which a Context uses again for each command.
+type requests struct {
+	group limiter.Group
+	check limiter.Check
+}
+
+func (c *Context) reused() *requests {
+	if c.requests == nil {
+		c.requests = new(requests)
+	}
+	return c.requests
 }
 
 // open readies c to run commands on a site.

@@ -79,7 +79,7 @@ func (s *Service) NewSession(client Client, account *budget.Account) *Session {
 		service: s, client: client, account: account, id: s.lastID.Add(1), opened: time.Now(),
 		authenticated: s.config.Password == "", watched: account.NewClaim(),
 	}
-	session.wire.Memory, session.multi.memory = account.NewClaim(), account.NewClaim()
+	session.wire.Memory = account.NewClaim()
 	if local, ok := s.config.Keyspace.(*keyspace.Local); ok {
 		session.backend = newDirect(session, local)
 	} else {
@@ -100,7 +100,9 @@ func (s *Session) Close() {
 	s.leaveAll()
 	s.backend.flush() // another node may have to hear that a WATCH has ended
 	s.wire.Memory.Set(0)
-	s.multi.memory.Set(0)
+	if s.multi.queue != nil {
+		s.multi.memory.Set(0)
+	}
 	s.service.mu.Lock()
 	defer s.service.mu.Unlock()
 	delete(s.service.sessions, s)
@@ -153,7 +155,7 @@ func (s *Session) Forget() {
 	s.ctx.tx.ForgetKeys()
 }
 
-// Fail adds an error that is no reply to a command.
+// Fail adds an error to the replies, such as one that ends the connection.
 func (s *Session) Fail(err error) { s.ctx.fail(err) }
 
 // Flush sends the replies so far, once they are safe. It returns why the session
@@ -163,7 +165,7 @@ func (s *Session) Flush() error {
 	return s.ended
 }
 
-// flush is Flush in the middle of a batch.
+// flush sends the replies so far in the middle of a batch, and reads the clock again.
 func (s *Session) flush() {
 	s.backend.flush()
 	s.ctx.now, s.replied = s.ctx.site.Engine.Now(), 0

@@ -3,6 +3,8 @@ package command
 import (
 	"bytes"
 	"errors"
+	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -112,11 +114,56 @@ func TestACommandWhoseReplyCanNeverFitChangesNothing(t *testing.T) {
 			assert.Regexp(t, "^-OOM the reply", c.do(line)[0], line)
 			assert.Equal(t, []string{":-1"}, c.do("PTTL k"), line)
 		}
+		for _, field := range []string{"ok", "err"} {
+			assert.Regexp(t, "^-OOM the reply", c.do("EVAL return({" + field + "=redis.call('GET','k')}) 0")[0], field)
+		}
 		assert.Regexp(t, `^\*2 -OOM the reply .* :1$`, c.do("MULTI", "GETDEL k", "INCR n", "EXEC")[3])
 		assert.Equal(t, []string{":1"}, c.do("EXISTS k"))
 		c.session.Close()
 		assert.Zero(t, f.memory.Used())
 	})
+}
+
+// fullPool returns a pool that stays full, as idle connections can keep one.
+func fullPool() *budget.Pool {
+	const limit = 1 << 20
+	pool := budget.NewPool(func() int64 { return limit })
+	for range limit / budget.SmallBytes {
+		pool.NewAccount(nil).Add(budget.SmallBytes)
+	}
+	return pool
+}
+
+func TestModestTransactionsRunInAFullPool(t *testing.T) {
+	f := newFixture(t)
+	f.memory = fullPool()
+	c, value := f.connect(), strings.Repeat("x", 100)
+	long := slices.Concat([]string{"WATCH" + strings.Repeat(" k", 100), "MULTI"}, slices.Repeat([]string{"INCR n"}, 200), []string{"EXEC"})
+	replies := c.do(long...)
+	assert.Equal(t, "+OK", replies[0])
+	assert.Regexp(t, `^\*200 :1 .* :200$`, replies[len(replies)-1])
+
+	c.do("SET k " + value)
+	for reply := range slices.Chunk(c.do(slices.Repeat([]string{"MULTI", "GET k", "EXEC"}, 200)...), 3) {
+		require.Equal(t, "*1 $100 "+value, reply[2])
+	}
+}
+
+func TestKeysClaimsItsMemoryBeforeItGathersNames(t *testing.T) {
+	const keys, keyBytes = 500, 1000
+	f := newFixture(t)
+	c := f.connect()
+	for i := range keys {
+		c.do(fmt.Sprintf("SET %0*d v", keyBytes, i))
+	}
+	f.memory = fullPool()
+	c = f.connect()
+	search := keySearch{pattern: []byte("*"), count: math.MaxInt64}
+	_, err := search.run(&c.session.ctx, 0)
+	require.Error(t, err)
+	assert.Less(t, len(search.names), budget.SmallBytes)
+	assert.Greater(t, c.session.wire.Needed(), keys*keyBytes)
+	assert.Regexp(t, `^\*500 `, f.connect().do("KEYS *")[0])
 }
 
 func toWords(line string) [][]byte { return bytes.Fields([]byte(line)) }

@@ -26,7 +26,7 @@ func (s *Session) channels() map[string]struct{} {
 // reserve makes room for new subscriptions, which join then adds.
 func (s *Session) reserve(channels [][]byte) bool {
 	if s.subscriptions == nil {
-		s.subscriptions = &subscriptions{make(map[string]struct{}), pubsub.NewInbox(s.client, s.account), s.account.NewClaim()}
+		s.subscriptions = &subscriptions{make(map[string]struct{}), pubsub.NewInbox(s.client, s.account.Pool()), s.account.NewClaim()}
 	}
 	memory := &s.subscriptions.memory
 	held := memory.Bytes()
@@ -79,7 +79,7 @@ func (s *Session) Push() error {
 	return s.Flush()
 }
 
-// writeInbox waits for no memory: the inbox has counted its messages already.
+// writeInbox waits for no memory: it only moves messages that were counted already.
 func (s *Session) writeInbox() {
 	for m := range s.messages {
 		s.writeMessage(m)

@@ -24,9 +24,14 @@ const errNoClientMemory codedError = "OOM clients hold all the memory that --max
 // A transaction is the commands between MULTI and EXEC.
 type transaction struct {
 	open, aborted bool
-	calls         []call
-	size          int
-	memory        budget.Claim
+	*queue        // nil until the session's first MULTI
+}
+
+// A queue is the commands of a transaction.
+type queue struct {
+	calls  []call
+	size   int
+	memory budget.Claim
 
 	// What the calls point into. The words that a session is given do not last until EXEC.
 	chunk []byte
@@ -36,6 +41,9 @@ type transaction struct {
 
 // empty forgets the queued commands, and keeps the buffers of a small transaction.
 func (t *transaction) empty() {
+	if t.queue == nil {
+		return
+	}
 	if t.size > budget.SmallBytes {
 		t.calls, t.chunk, t.args, t.keys = nil, nil, nil, nil
 		t.memory.Set(0)
@@ -64,8 +72,15 @@ func (s *Session) refuse(cmd *command, err error) {
 	s.Fail(err)
 }
 
-// enqueue never waits for memory: clients that each held part of a transaction
-// would wait for each other.
+// begin opens a transaction.
+func (s *Session) begin() {
+	if s.multi.queue == nil {
+		s.multi.queue = &queue{memory: s.account.NewClaim()}
+	}
+	s.multi.open = true
+}
+
+// enqueue adds a call to the open transaction, or aborts that if there is no memory.
 func (s *Session) enqueue(queued *call) {
 	t := &s.multi
 	size := t.size + wordsSize(queued.args) + queuedArgBytes*len(queued.args)
@@ -74,7 +89,7 @@ func (s *Session) enqueue(queued *call) {
 	case t.size > maxQueuedBytes:
 		s.refuse(queued.cmd, fmt.Errorf("the transaction is over its limit of %d MiB", maxQueuedBytes>>20))
 		return
-	case size > t.memory.Bytes() && !t.memory.TrySet(size):
+	case !t.memory.Grow(size):
 		s.refuse(queued.cmd, errNoClientMemory)
 		return
 	default:
@@ -97,6 +112,10 @@ func (s *Session) exec(exec *call) {
 	case t.aborted:
 		s.Fail(codedError("EXECABORT Transaction discarded because of previous errors."))
 	default:
+		// EXEC cannot wait for memory and run again, so leave it the room that is never refused.
+		if s.wire.Len() > budget.SmallBytes/2 && s.wire.Memory.Tight() {
+			s.flush()
+		}
 		s.ctx.queued, exec.keys = t.calls, t.keys
 		s.backend.run(exec)
 		s.ctx.queued, exec.keys = nil, nil
@@ -108,7 +127,7 @@ func (s *Session) watch(call *call) {
 	switch {
 	case s.multi.open:
 		s.Fail(errors.New("WATCH inside MULTI is not allowed"))
-	case !s.watched.TrySet(min(s.watched.Bytes()+watchedKeyBytes*len(call.keys), watchedKeyBytes*engine.MaxWatches)):
+	case !s.watched.Grow(min(s.watched.Bytes()+watchedKeyBytes*len(call.keys), watchedKeyBytes*engine.MaxWatches)):
 		s.Fail(errNoClientMemory)
 	default:
 		s.backend.run(call)

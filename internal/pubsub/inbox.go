@@ -2,6 +2,7 @@ package pubsub
 
 import (
 	"sync"
+	"sync/atomic"
 
 	"rlserver/internal/budget"
 )
@@ -29,33 +30,46 @@ type Subscriber interface {
 // for concurrent use.
 type Inbox struct {
 	subscriber Subscriber
+	pool       *budget.Pool
 
 	mu               sync.Mutex
-	messages         []Message
-	memory           budget.Claim
+	messages         []*delivery
+	bytes            int
 	notified, behind bool
 }
 
-// NewInbox returns an empty inbox, whose messages count toward an account.
-func NewInbox(s Subscriber, account *budget.Account) *Inbox {
-	return &Inbox{subscriber: s, memory: account.NewClaim()}
+// NewInbox returns an empty inbox, whose messages count toward a pool. All the
+// inboxes of a Broker must have the same one.
+func NewInbox(s Subscriber, pool *budget.Pool) *Inbox { return &Inbox{subscriber: s, pool: pool} }
+
+// A delivery is a message on its way. All its subscribers share it, so its memory
+// is counted once, until the last of them has taken it.
+type delivery struct {
+	Message
+	holders atomic.Int32
+	memory  budget.Claim
 }
 
-func (in *Inbox) put(m Message) {
+func (d *delivery) release() {
+	if d.holders.Add(-1) == 0 {
+		d.memory.Set(0)
+	}
+}
+
+// put adds a message, unless the inbox has others and would then be over maxBytes.
+func (in *Inbox) put(d *delivery, maxBytes int64) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	if in.behind {
 		return
 	}
-	// The first message always fits: all subscribers share its text.
-	if bytes := in.memory.Bytes() + m.Size(); len(in.messages) == 0 {
-		in.memory.Set(bytes)
-	} else if bytes > maxInboxBytes || !in.memory.TrySet(bytes) {
+	if len(in.messages) > 0 && int64(in.bytes+d.Size()) > maxBytes {
 		in.behind = true
 		in.subscriber.FellBehind()
 		return
 	}
-	in.messages = append(in.messages, m)
+	d.holders.Add(1)
+	in.messages, in.bytes = append(in.messages, d), in.bytes+d.Size()
 	if !in.notified {
 		in.notified = true
 		in.subscriber.MessagesWaiting()
@@ -70,7 +84,8 @@ func (in *Inbox) Next() (m Message, ok bool) {
 		in.messages, in.notified = nil, false
 		return m, false
 	}
-	m, in.messages[0], in.messages = in.messages[0], Message{}, in.messages[1:]
-	in.memory.Set(in.memory.Bytes() - m.Size())
-	return m, true
+	d := in.messages[0]
+	in.messages[0], in.messages, in.bytes = nil, in.messages[1:], in.bytes-d.Size()
+	d.release()
+	return d.Message, true
 }

@@ -1,7 +1,11 @@
 // Package pubsub delivers published messages to the subscribers of one process.
 package pubsub
 
-import "sync"
+import (
+	"sync"
+
+	"rlserver/internal/budget"
+)
 
 // A Message is published to a channel. As in Redis, it reaches those who listen at
 // the time, and is not kept for anyone else.
@@ -12,6 +16,7 @@ type Message struct{ Channel, Text string }
 type Broker struct {
 	mu      sync.RWMutex
 	inboxes map[string]map[*Inbox]struct{}
+	account *budget.Account // of the messages in all inboxes
 }
 
 // Subscribe has the messages of a channel put in an inbox.
@@ -19,7 +24,7 @@ func (b *Broker) Subscribe(channel string, in *Inbox) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.inboxes == nil {
-		b.inboxes = make(map[string]map[*Inbox]struct{})
+		b.inboxes, b.account = make(map[string]map[*Inbox]struct{}), in.pool.NewAccount(nil)
 	}
 	if b.inboxes[channel] == nil {
 		b.inboxes[channel] = make(map[*Inbox]struct{})
@@ -48,8 +53,27 @@ func (b *Broker) Count(channel []byte) int {
 func (b *Broker) Publish(m Message) (subscribers int) {
 	b.mu.RLock()
 	defer b.mu.RUnlock()
-	for in := range b.inboxes[m.Channel] {
-		in.put(m)
+	inboxes := b.inboxes[m.Channel]
+	if len(inboxes) == 0 {
+		return 0
 	}
-	return len(b.inboxes[m.Channel])
+	const placeBytes = 16 // in an inbox
+	maxBytes, d := b.inboxLimit(), &delivery{Message: m, memory: b.account.NewClaim()}
+	d.memory.Set(m.Size() + placeBytes*len(inboxes))
+	d.holders.Add(1)
+	defer d.release()
+	for in := range inboxes {
+		in.put(d, maxBytes)
+	}
+	return len(inboxes)
+}
+
+// inboxLimit returns how far behind a subscriber may be. That does not depend on what
+// other clients hold, or they could have one that keeps up dropped.
+func (b *Broker) inboxLimit() int64 {
+	limit := b.account.Pool().Limit()
+	if b.account.Held() > limit {
+		return budget.SmallBytes
+	}
+	return min(limit, maxInboxBytes)
 }

@@ -47,7 +47,7 @@ func (f *frameCheck) measure(b []byte, limits *Limits) (length, args int, err er
 		return length, 0, err
 	}
 	if f.checked == 0 {
-		args, at := readHeader(b, 0)
+		args, at := readArrayHeader(b)
 		switch {
 		case at == incomplete:
 			return 0, 0, nil
@@ -96,6 +96,16 @@ const (
 	incomplete = 0
 	malformed  = -1
 )
+
+// readArrayHeader is readHeader for the start of a frame. As in Redis, a negative
+// length is that of an empty array.
+func readArrayHeader(b []byte) (args, next int) {
+	if len(b) > 1 && b[1] == '-' {
+		_, next = readHeader(b, 1)
+		return 0, next
+	}
+	return readHeader(b, 0)
+}
 
 // readHeader reads the number in a line such as "$12\r\n" that starts at b[at],
 // and returns the offset after the line.

@@ -20,7 +20,12 @@ const (
 	leanBufferBytes = 4 << 10
 	// maxBatchBytes is how far a buffer grows only to take in more commands.
 	maxBatchBytes = 32 << 10
-	keptArgs      = 1 << 10
+	// keptWords is the most words that there is room for between batches.
+	keptWords = 1 << 10
+	// leanWords is the same, while memory is tight. It is enough for a batch of decisions.
+	leanWords = 1 << 8
+	// wordBytes is what a word takes beside its text: a slice here, and a key in the session.
+	wordBytes = 64
 )
 
 // A Reader splits a stream into commands. Its buffer grows with the bytes that
@@ -31,7 +36,7 @@ type Reader struct {
 	frame frameCheck
 	args  [][]byte
 
-	// Memory covers the buffer.
+	// Memory covers the buffer, and the words of a command that has many.
 	Memory budget.Claim
 }
 
@@ -47,13 +52,13 @@ func (r *Reader) Space() ([]byte, error) {
 	}
 	if size != cap(r.buf) {
 		r.buf, r.args = append(make([]byte, 0, size), pending...), nil
-		r.Memory.Set(size)
 	} else if r.start > 0 {
 		r.buf = append(r.buf[:0], pending...)
 	}
-	if cap(r.args) > keptArgs {
+	if r.hasManyWords() {
 		r.args = nil
 	}
+	r.Memory.Set(size + max(0, cap(r.args)-leanWords)*wordBytes)
 	r.start = 0
 	if tight { // so that little is left over after a large command, and the buffer can shrink
 		size = min(size, len(r.buf)+maxBatchBytes)
@@ -72,7 +77,7 @@ func (r *Reader) nextSize(pending int, tight bool) (int, error) {
 		return size, r.Memory.Await(size)
 	case filled && size < maxBatchBytes && r.Memory.TrySet(max(minBufferBytes, 2*size)):
 		return r.Memory.Bytes(), nil
-	case r.Oversized() && pending < maxBatchBytes:
+	case size > keptBufferBytes && pending < maxBatchBytes:
 		return maxBatchBytes, nil
 	}
 	return size, nil
@@ -83,7 +88,11 @@ func (r *Reader) Fill(n int) { r.buf = r.buf[:len(r.buf)+n] }
 
 // Oversized reports whether a large command has made r grow. It shrinks again by
 // itself, but only the caller can let go of the words that point into it.
-func (r *Reader) Oversized() bool { return cap(r.buf) > keptBufferBytes }
+func (r *Reader) Oversized() bool { return cap(r.buf) > keptBufferBytes || r.hasManyWords() }
+
+func (r *Reader) hasManyWords() bool {
+	return cap(r.args) > leanWords && (cap(r.args) > keptWords || r.Memory.Tight())
+}
 
 // Partial reports whether there are bytes that Next has not returned.
 func (r *Reader) Partial() bool { return r.start < len(r.buf) }
@@ -93,7 +102,8 @@ func (r *Reader) Done() { r.args = r.args[:0] }
 
 // Next returns the words of the next command, or none if more input is needed.
 // They are good until Done or Space, and must not be changed.
-// Any error is a [ProtocolError].
+// It may wait for the memory of a command with many words. Any error but one from
+// that wait is a [ProtocolError].
 func (r *Reader) Next(limits *Limits) ([][]byte, error) {
 	if first := len(r.args); cap(r.args)-first >= maxShortArgs && r.frame.checked == 0 {
 		count, length := splitShort(r.buf[r.start:], (*[maxShortArgs][]byte)(r.args[first:cap(r.args)]))
@@ -119,8 +129,13 @@ func (r *Reader) nextOfAnyForm(limits *Limits) ([][]byte, error) {
 			if frame, err = cleanInline(frame); err != nil {
 				return nil, err
 			}
+		} else if count == 0 {
+			continue
 		}
 		first := len(r.args)
+		if err := r.claimWords(first + count); err != nil {
+			return nil, err
+		}
 		if first > 0 { // a pipeline, for which splitShort needs room
 			r.args = slices.Grow(r.args, 2*maxShortArgs)
 		}
@@ -130,9 +145,18 @@ func (r *Reader) nextOfAnyForm(limits *Limits) ([][]byte, error) {
 			return nil, ProtocolError(strings.TrimPrefix(err.Error(), "Protocol error: "))
 		}
 		r.args = r.args[:first+count]
-		if len(args) > 0 { // else a blank line or an empty array
+		if len(args) > 0 { // else a blank line
 			return args, nil
 		}
 	}
 	return nil, nil
+}
+
+// claimWords waits for the memory of this many words, until the next Space. Short
+// words take ten times their length in the stream.
+func (r *Reader) claimWords(words int) error {
+	if words <= keptWords {
+		return nil
+	}
+	return r.Memory.Await(max(r.Memory.Bytes(), min(cap(r.buf)+words*wordBytes, r.Memory.Most())))
 }

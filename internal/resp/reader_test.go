@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"rlserver/internal/budget"
 	"rlserver/internal/resptest"
 )
 
@@ -50,7 +51,7 @@ func FuzzFraming(f *testing.F) {
 			resptest.Encode("RL.FIXED", "", "5", "1m") + resptest.Encode("RL.FIXED", "a", "6", "1m"),
 		resptest.Encode("ECHO", "a") + resptest.Encode("ECHO", strings.Repeat("x", 150)) + "*2\r\n$4\r\nECHO\r\n$1\r\nabc",
 		"PING\r\n\r\n*0\r\n\uFEFFECHO\t\"a b\" 'c'\n",
-		"*1\r\n$9223372036854775807\r\n", "*1\r\n$-2\r\n", "*400000000\r\n", "$4 PING\r\n", "GET / HTTP/1.1\r\n",
+		"*-1\r\nPING\n", "*1\r\n$9223372036854775807\r\n", "*1\r\n$-2\r\n", "*400000000\r\n", "$4 PING\r\n", "GET / HTTP/1.1\r\n",
 	} {
 		f.Add([]byte(seed))
 	}
@@ -107,4 +108,32 @@ func space(r *Reader) []byte {
 		panic(err)
 	}
 	return b
+}
+
+func TestAnArrayOfNegativeLengthIsIgnored(t *testing.T) {
+	stream := []byte("*-1\r\nPING\r\n*-20\r\n*0\r\n" + resptest.Encode("ECHO", "a"))
+	for at := range stream {
+		got, err := readAll(&testLimits, stream[:at], stream[at:])
+		require.NoError(t, err)
+		require.Equal(t, [][]string{{"PING"}, {"ECHO", "a"}}, got)
+	}
+	_, err := readAll(&testLimits, []byte("*-\r\n"))
+	assert.ErrorContains(t, err, "invalid multibulk length")
+}
+
+func TestTheWordsOfACommandAreCountedAndThenFreed(t *testing.T) {
+	const words = 2000
+	pool := budget.NewPool(nil)
+	r := Reader{Memory: pool.NewAccount(nil).NewClaim()}
+	for b := []byte(resptest.Encode(make([]string, words)...)); len(b) > 0; {
+		n := copy(space(&r), b)
+		r.Fill(n)
+		b = b[n:]
+		_, err := r.Next(&Limits{Args: words, ArgBytes: 100, CommandBytes: 1 << 20})
+		require.NoError(t, err)
+	}
+	assert.Greater(t, pool.Used(), int64(words*wordBytes))
+	assert.True(t, r.Oversized(), "so that the session lets go of its keys")
+	space(&r)
+	assert.EqualValues(t, cap(r.buf), pool.Used())
 }

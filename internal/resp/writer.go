@@ -36,9 +36,18 @@ func (w *Writer) Needed() int { return len(w.buf) + w.missing }
 // framingBytes is more than any string needs around it.
 const framingBytes = 20
 
-// fits makes room for a string, if that can be had without waiting.
-func (w *Writer) fits(length int) bool {
+// Fit makes room for a string, if that can be had without waiting. If not, w is Full.
+func (w *Writer) Fit(length int) bool {
 	return length+framingBytes <= cap(w.buf)-len(w.buf) || w.grow(length+framingBytes)
+}
+
+// Expect claims the memory of a reply that is still being gathered elsewhere, and
+// has this many bytes so far. If there is none, w is Full.
+func (w *Writer) Expect(bytes int) bool {
+	if w.Full() || !w.Memory.TrySet(max(len(w.buf)+bytes, w.Memory.Bytes())) {
+		w.missing = max(w.missing, bytes)
+	}
+	return !w.Full()
 }
 
 // Reserve makes sure that the next strings fit, up to this many bytes in all, whether
@@ -104,14 +113,14 @@ func (w *Writer) Error(s string) { w.buf = redcon.AppendError(w.buf, s) }
 
 // Bulk writes a string of any bytes.
 func (w *Writer) Bulk(b []byte) {
-	if w.fits(len(b)) {
+	if w.Fit(len(b)) {
 		w.buf = redcon.AppendBulk(w.buf, b)
 	}
 }
 
 // String is Bulk for a string.
 func (w *Writer) String(s string) {
-	if w.fits(len(s)) {
+	if w.Fit(len(s)) {
 		w.buf = redcon.AppendBulkString(w.buf, s)
 	}
 }
@@ -188,7 +197,7 @@ func (w *Writer) Text(text []byte) {
 		w.Bulk(text)
 		return
 	}
-	if !w.fits(len(text)) {
+	if !w.Fit(len(text)) {
 		return
 	}
 	const format = "txt:"

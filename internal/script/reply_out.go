@@ -84,9 +84,13 @@ func (v *vm) writeArray(table *lua.LTable, depth int) {
 func (v *vm) writeTyped(table *lua.LTable, depth int) bool {
 	if text, ok := errorText(table); ok {
 		v.host.CountError(text)
-		v.out.Error(text)
+		if v.out.Fit(len(text)) {
+			v.out.Error(text)
+		}
 	} else if text, ok := table.RawGetString("ok").(lua.LString); ok {
-		v.out.Status(string(text))
+		if v.out.Fit(len(text)) {
+			v.out.Status(string(text))
+		}
 	} else if n, ok := table.RawGetString("double").(lua.LNumber); ok {
 		v.out.Double(float64(n))
 	} else if digits, ok := table.RawGetString("big_number").(lua.LString); ok {
