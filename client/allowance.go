@@ -43,22 +43,28 @@ type allowance struct {
 // newAllowance returns the allowance that a decision of the server leaves.
 func newAllowance(c *charge, d *limit.Decision, now instant) allowance {
 	horizon, span := d.ResetAtMs-now.unixMs, c.spanMs()
+	// The last call in a queue is charged for a moment as far ahead as this.
+	queuedMs := max(d.RetryAfterMs, 0)
+	if !d.Allowed {
+		queuedMs += c.delayMs
+	}
 	switch {
 	case d.Remaining == d.Limit:
 		horizon = 0
 	case horizon < -maxSkew.Milliseconds():
 		horizon = c.spanOr(guessedSpan.Milliseconds())
 	case span != 0 && !c.force:
-		horizon = min(horizon, max(span, c.limit.Lockout.Milliseconds()))
+		horizon = min(horizon, max(span, c.limit.Lockout.Milliseconds())+queuedMs)
 	}
 	a := allowance{limit: d.Limit, remaining: d.Remaining, resetAt: now.ms + max(horizon, 0), spanMs: max(horizon, 0)}
 	switch {
 	case d.Allowed:
+		a.spanMs = max(0, a.spanMs-queuedMs)
 	case d.RetryAfterMs == limit.Never || c.force: // the wait says nothing of other calls
 		a.retryAt = a.resetAt
 	default:
-		a.refusedCost, a.retryAt = c.cost, now.ms+d.RetryAfterMs
-		a.resetAt = max(a.resetAt, a.retryAt)
+		a.resetAt = max(a.resetAt, now.ms+d.RetryAfterMs)
+		a.refusedCost, a.retryAt = c.needs(), min(a.resetAt, now.ms+queuedMs)
 	}
 
 	switch c.limit.Algorithm {

@@ -18,11 +18,26 @@ type charge struct {
 	limit limit.Limit
 	cost  int64
 	token string // or the holder of a lease
+	// delayMs is the longest that the caller will wait for its turn.
+	delayMs int64
 
 	peek, force bool
+	// deferred is set if the call leaves the count's unit out. It spends nothing yet.
+	deferred bool
+	// unknown is set if the client's own rules do not have the count.
+	unknown bool
 }
 
-// The kinds of cacheKey that are not the hash of a limit.
+// needs returns how much must be left for the charge to pass.
+func (c *charge) needs() int64 {
+	if c.deferred {
+		return 1
+	}
+	return c.cost
+}
+
+// The upper half of a cacheKey's kind is a hash of the count's unit, or zero if it
+// has none. The lower half is one of these, or a hash of the limit.
 const (
 	kindRule = iota + 1
 	kindLease
@@ -35,11 +50,21 @@ func hashName(prefix, key string) uint64 {
 	return maphash.Comparable(hashSeed, [2]string{prefix, key})
 }
 
-// hashCount returns a hash that is equal for limits that share a count.
-func hashCount(l limit.Limit) uint64 {
-	l.Max, l.Burst, l.Lockout = 0, 0, 0
-	return maphash.Comparable(hashSeed, l)
+// kindOfLimit returns a kind that is equal for limits that share a count.
+func kindOfLimit(l limit.Limit) uint64 {
+	const notReserved = 1 << 31
+	l.Max, l.Burst, l.Lockout, l.Keep, l.Calendar = 0, 0, 0, 0, limit.Calendar{Period: l.Calendar.Period}
+	return unitBits(l.Unit) | maphash.Comparable(hashSeed, l)>>32 | notReserved
 }
+
+func unitBits(unit string) uint64 {
+	if unit == "" {
+		return 0
+	}
+	return (maphash.String(hashSeed, unit) | 1) << 32
+}
+
+func unitOfKind(kind uint64) uint64 { return kind >> 32 << 32 }
 
 // receiptKey returns where the cost of a charge with a token is kept.
 func receiptKey(count cacheKey, token string) cacheKey {

@@ -110,6 +110,12 @@ type Client struct {
 	life      context.Context
 	end       context.CancelFunc
 	closeOnce sync.Once
+
+	// closing ends just before life, so that calls of Wait can give their places up.
+	// Each holds waits for reading until it has.
+	closing  context.Context
+	endWaits context.CancelFunc
+	waits    sync.RWMutex
 }
 
 // New returns a Client. It does not connect: the first call does, or [Client.Ping].
@@ -123,7 +129,6 @@ func New(opts Options) (*Client, error) {
 	}
 	logger := cmp.Or(opts.Logger, slog.Default())
 	c := &Client{
-		local:    newEmbedded(opts.Clock, cmp.Or(opts.MaxMemory, DefaultMaxMemory), logger),
 		fallback: opts.Fallback,
 		now:      time.Now,
 		after:    time.After,
@@ -136,6 +141,8 @@ func New(opts Options) (*Client, error) {
 		c.end()
 		return nil, fmt.Errorf("rlserver: invalid rules: %w", err)
 	}
+	c.closing, c.endWaits = context.WithCancel(c.life)
+	c.local = newEmbedded(opts.Clock, cmp.Or(opts.MaxMemory, DefaultMaxMemory), c.rules, logger)
 
 	timeout := cmp.Or(opts.Timeout, DefaultTimeout)
 	var servers []redis.UniversalClient
@@ -170,9 +177,13 @@ func (c *Client) Ping(ctx context.Context) error {
 	return c.server.ping(ctx)
 }
 
-// Close frees the client's connections, and the counts kept in this process.
+// Close frees the client's connections, and the counts kept in this process. Calls
+// of Wait end with [ErrClosed], and refunds that they owe are sent first.
 func (c *Client) Close() (err error) {
 	c.closeOnce.Do(func() {
+		c.endWaits()
+		c.waits.Lock()
+		defer c.waits.Unlock()
 		c.end()
 		c.local.close()
 		if c.server != nil {

@@ -38,9 +38,11 @@ func TestRealCluster(t *testing.T) {
 	patient := newClient(t, Options{URL: url})
 	user, org := patient.MustLimiter("user", Sliding(5, "1h")), patient.MustLimiter("org", Sliding(5, "1h"))
 	served(t, org, "{acme}")
-	_, err := patient.AllowAll(t.Context(), user.On("ada"), org.On("acme"))
-	assert.ErrorIs(t, err, ErrCrossSlot)
-	assert.NotErrorIs(t, err, ErrUnavailable)
+	for _, name := range []string{"ada", "bob", "eve", "max", "zoe", "one too many"} { // on both shards
+		v := allowAll(t, patient, user.On(name), org.On("acme"))
+		require.NoError(t, v.Cause)
+		assert.Equal(t, name != "one too many", v.Allowed)
+	}
 	assert.True(t, allowAll(t, patient, user.On(strings.Repeat("a", 999)+"{acme}"), org.On("{acme}")).Allowed)
 
 	const limit = 1_000_000

@@ -6,6 +6,8 @@ import (
 	"sync/atomic"
 
 	"github.com/redis/go-redis/v9"
+
+	"rlserver/engine/limit"
 )
 
 // A command reaches the server at most once, and only while its caller waits.
@@ -43,9 +45,9 @@ type commandForm struct {
 	limit []any
 }
 
-func newCommandForm(l Limit) commandForm {
-	form := commandForm{name: "RL." + strings.ToUpper(l.algorithm.String())}
-	for _, word := range l.words {
+func newCommandForm(l *limit.Limit) commandForm {
+	form := commandForm{name: "RL." + strings.ToUpper(l.Algorithm.String())}
+	for _, word := range l.Words()[1:] {
 		form.limit = append(form.limit, word)
 	}
 	return form

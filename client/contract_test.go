@@ -120,7 +120,7 @@ func assertGroupMistakes(t *testing.T, c *Client) {
 		"at least one":   nil,
 		"not from":       {{}},
 		"of this client": {newClient(t, Options{}).MustLimiter("p", Sliding(5, "1m")).On("k")},
-		"is a rule":      {c.MustRule("api").On("k")},
+		"is a rule":      {l.On("k"), c.MustRule("api").On("k")},
 		"invalid cost":   {l.On("k", Cost(-1))},
 		"are one count":  {l.On("k"), l.On("k")},
 	} {

@@ -24,8 +24,9 @@ type Decision struct {
 	Limit int64
 	// Remaining is the largest cost that would pass right after this call.
 	Remaining int64
-	// RetryAfter is 0 if the call is allowed. Otherwise it is the shortest wait
-	// after which the same call passes, or Never.
+	// RetryAfter is, for a refused call, the shortest wait after which the same call
+	// passes, or Never. For an allowed call it is 0, or with [Delay], how long the
+	// caller must wait before acting.
 	RetryAfter time.Duration
 	// ResetAt is when the whole limit is free again if nothing more is
 	// admitted, by the clock of whatever keeps the count.

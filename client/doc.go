@@ -3,7 +3,7 @@
 //
 // A program makes one [Client], and from it a [Limiter] for each thing that it
 // limits: by a [Limit] of its own, or by the server's rules ([Client.Rule]).
-// [Client.AllowAll] charges several at once, and a [Semaphore] limits what is
+// A [Group] charges several at once, and a [Semaphore] limits what is
 // under way. Package [rlserver/client/httplimit] puts limiters in front of HTTP
 // handlers.
 //
@@ -19,4 +19,5 @@
 //
 // No command that may have run is sent again, and none after its caller has
 // stopped waiting. One that was already on its way may still be charged, once.
+// [Limiter.Wait] sees its command through, and then refunds it.
 package client

@@ -10,12 +10,13 @@ import (
 
 	"rlserver/engine"
 	"rlserver/engine/limit"
+	"rlserver/rules"
 )
 
 // embedded keeps counts in this process.
 type embedded struct {
-	// engine starts on first use, as many clients of a server never need it.
-	engine func() *engine.Engine
+	// store starts on first use, as many clients of a server never need it.
+	store func() *store
 
 	logger   *slog.Logger
 	warnings rate.Sometimes
@@ -26,32 +27,32 @@ type embedded struct {
 	closed bool
 }
 
-func newEmbedded(clock engine.Clock, maxMemory int64, logger *slog.Logger) *embedded {
+func newEmbedded(clock engine.Clock, maxMemory int64, inForce func() *rules.Rules, logger *slog.Logger) *embedded {
 	return &embedded{
-		engine: sync.OnceValue(func() *engine.Engine {
-			return engine.New(engine.Options{Clock: clock, Memory: engine.NewMemory(maxMemory)})
+		store: sync.OnceValue(func() *store {
+			return newStore(engine.Options{Clock: clock, Memory: engine.NewMemory(maxMemory)}, inForce, logger)
 		}),
 		logger:   logger,
 		warnings: rate.Sometimes{Interval: outageLogInterval},
 	}
 }
 
-// use calls act with the engine, which stays open until act returns.
-func (b *embedded) use(act func(*engine.Engine) error) error {
+// use calls act with the store, which stays open until act returns.
+func (b *embedded) use(act func(*store) error) error {
 	b.mu.RLock()
 	defer b.mu.RUnlock()
 	if b.closed {
 		return ErrClosed
 	}
-	if err := act(b.engine()); err != nil {
+	if err := act(b.store()); err != nil {
 		return fmt.Errorf("rlserver: %w", err)
 	}
 	return nil
 }
 
-func decideLocally[Op operation[Op]](c *Client, op Op) (d limit.Decision, err error) {
-	err = c.local.use(func(e *engine.Engine) (err error) {
-		d, err = op.decideLocally(e)
+func decideLocally[Op operation](c *Client, op Op) (d limit.Decision, err error) {
+	err = c.local.use(func(s *store) (err error) {
+		d, err = op.decideLocally(s)
 		return err
 	})
 	return d, err
@@ -59,16 +60,16 @@ func decideLocally[Op operation[Op]](c *Client, op Op) (d limit.Decision, err er
 
 // decideEmbedded answers op for a client that has no server. What there is no
 // memory to count is refused, or for a forced cost, is an error.
-func decideEmbedded[Op operation[Op]](c *Client, op Op) (Decision, error) {
+func decideEmbedded[Op operation](c *Client, op Op) (Decision, error) {
 	d, err := decideLocally(c, op)
 	if err == nil {
 		return newDecision(d, nil), nil
 	}
-	if !errors.Is(err, ErrFull) || isForced(op) {
+	if !errors.Is(err, ErrFull) {
 		return Decision{}, err
 	}
 	c.local.warnFull("calls that need more are refused")
-	return fallBack(c, FailClosed, op, err)
+	return op.degrade(c, FailClosed, err)
 }
 
 func (b *embedded) warnFull(consequence string) {
@@ -81,5 +82,5 @@ func (b *embedded) close() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.closed = true
-	b.engine().Close()
+	b.store().engine.Close()
 }

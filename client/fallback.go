@@ -33,8 +33,11 @@ func (f Fallback) stricter(other Fallback) Fallback {
 	return f
 }
 
+// isForced reports whether op has Force, which all its charges have or none.
+func isForced[Op operation](op Op) bool { return op.charge(0).force }
+
 // fallBack answers op by a fallback, since the server did not.
-func fallBack[Op operation[Op]](c *Client, f Fallback, op Op, cause error) (Decision, error) {
+func fallBack[Op degradable[Op]](c *Client, f Fallback, op Op, cause error) (Decision, error) {
 	var (
 		d   limit.Decision
 		err error
@@ -52,6 +55,8 @@ func fallBack[Op operation[Op]](c *Client, f Fallback, op Op, cause error) (Deci
 	switch {
 	case err != nil:
 		return Decision{}, err
+	case isForced(op) && c.server == nil:
+		return Decision{}, cause
 	case isForced(op):
 		return Decision{}, fmt.Errorf("rlserver: the server may not have recorded a forced cost: %w", cause)
 	}
@@ -61,27 +66,26 @@ func fallBack[Op operation[Op]](c *Client, f Fallback, op Op, cause error) (Deci
 // countLocally is FailLocal. A charge has to pass both the embedded engine, which
 // knows the limit's algorithm, and the history, which knows what the server last
 // said. It reports whether the engine had no memory for the charge.
-func countLocally[Op operation[Op]](c *Client, op Op) (verdict limit.Decision, full bool, err error) {
+func countLocally[Op degradable[Op]](c *Client, op Op) (verdict limit.Decision, full bool, err error) {
 	h := c.history
 	h.deciding.Lock()
 	defer h.deciding.Unlock()
 	now := h.instant()
 
+	for i := range op.size() {
+		if ch := op.charge(i); ch.unknown { // the server may have a rule for it
+			most, spanMs := h.ruleFor(&ch, now.ms)
+			h.open(&ch, limit.Decision{Limit: most, Remaining: most}, spanMs, now)
+		}
+	}
 	// The engine must not charge what the history is going to refuse.
 	asked := op
 	if !isForced(op) && !historyAdmits(h, op, now) {
 		asked = op.asPeek()
 	}
 	verdict, err = decideLocally(c, asked)
-	switch {
-	case errors.Is(err, ErrFull):
-		full = true
+	if full = errors.Is(err, ErrFull); full {
 		verdict, err = countWithoutMemory(c, op, now)
-	case errors.Is(err, ErrNoRule): // the server may have one
-		ch := op.charge(0)
-		most, spanMs := h.ruleFor(&ch, now.ms)
-		h.open(&ch, limit.Decision{Limit: most, Remaining: most}, spanMs, now)
-		verdict, err = unlimited(now.unixMs), nil
 	}
 	if err != nil {
 		return verdict, full, err
@@ -89,7 +93,7 @@ func countLocally[Op operation[Op]](c *Client, op Op) (verdict limit.Decision, f
 	return applyHistory(h, op, verdict, now), full, nil
 }
 
-func historyAdmits[Op operation[Op]](h *history, op Op, now instant) bool {
+func historyAdmits[Op operation](h *history, op Op, now instant) bool {
 	for i := range op.size() {
 		ch := op.charge(i)
 		if d := h.check(&ch, now); !d.Allowed && binds(&ch, &d) {
@@ -104,7 +108,7 @@ func binds(c *charge, d *limit.Decision) bool { return !c.limit.Shadow || d.Bann
 
 // countWithoutMemory hands op's counts over to the history, and returns what the
 // engine says of them as they stand.
-func countWithoutMemory[Op operation[Op]](c *Client, op Op, now instant) (limit.Decision, error) {
+func countWithoutMemory[Op degradable[Op]](c *Client, op Op, now instant) (limit.Decision, error) {
 	// The span of a rule or a calendar shows in the reset time of a first charge.
 	first, err := op.decideStatically(staticFallback{nowMs: now.unixMs})
 	if err != nil {
@@ -127,8 +131,8 @@ func countWithoutMemory[Op operation[Op]](c *Client, op Op, now instant) (limit.
 
 // applyHistory tightens the engine's decisions on op by the history, and spends
 // from the history what is charged.
-func applyHistory[Op operation[Op]](h *history, op Op, verdict limit.Decision, now instant) limit.Decision {
-	admitted := verdict.Allowed && historyAdmits(h, op, now)
+func applyHistory[Op operation](h *history, op Op, verdict limit.Decision, now instant) limit.Decision {
+	admitted, waitMs := verdict.Allowed && historyAdmits(h, op, now), verdict.RetryAfterMs
 	for i := range op.size() {
 		ch, counted := op.charge(i), partOf(op, i, verdict)
 		d := h.check(&ch, now)
@@ -146,6 +150,9 @@ func applyHistory[Op operation[Op]](h *history, op Op, verdict limit.Decision, n
 		if binds(&ch, &d) && d.Tighter(&verdict) {
 			verdict = d
 		}
+	}
+	if verdict.Allowed { // the engine has given the call its turn
+		verdict.RetryAfterMs = waitMs
 	}
 	return verdict
 }

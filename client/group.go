@@ -5,123 +5,144 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"rlserver/engine/limit"
 )
 
-// A Part is one limiter and key in a group. [Limiter.On] makes one.
-type Part struct{ request request }
+// A Part is one limiter and key in a [Group]. [Limiter.On] makes one.
+type Part struct {
+	limiter *Limiter
+	key     string
+	opts    []CallOption
+}
 
-// On returns the part of a group that charges key under l, which cannot be a rule.
-func (l *Limiter) On(key string, opts ...CallOption) Part { return Part{l.request(key, false, opts)} }
+// On returns the part of a group that charges key under l. Its options beat those
+// of the group's call. Under a rule, only the [Plan] can differ from part to part.
+func (l *Limiter) On(key string, opts ...CallOption) Part { return Part{l, key, slices.Clone(opts)} }
 
-// A Verdict is the answer to a group.
+// A Group is up to 32 parts that are charged together: all of them, or none. It
+// holds no state, so one can be made for each call, or kept and shared.
+//
+// In an outage it follows the strictest of its limiters' fallbacks: [FailClosed],
+// then [FailLocal], then [FailOpen].
+type Group struct {
+	parts []Part
+	// alone is set for a call on one Limiter, whose decision is its limit's own
+	// even if that is a shadow.
+	alone bool
+}
+
+// All returns the group of some parts. They must be of one client, and either all
+// under rules or all under limits of their own, of which no two may be the same
+// count. In a cluster, their keys may be on any shards.
+func All(parts ...Part) Group { return Group{parts: parts} }
+
+func (l *Limiter) alone(key string) Group { return Group{parts: []Part{l.On(key)}, alone: true} }
+
+// A Verdict is the answer to a [Group].
 type Verdict struct {
-	// Decision is that of the part that binds: the longest wait among those that
+	// Decision is that of the limit that binds: the longest wait among those that
 	// refuse, or else the least remaining. A shadow limit never binds.
 	Decision
 	// Parts say, in order, whether each part alone would admit the call.
 	Parts []Decision
+	// Limits are what each limit of each key said, in a group of rules. In an outage
+	// they are those of the client's own rules, as this process has counted them.
+	Limits []LimitDecision
 }
 
-// AllowAll charges every part or none, in one atomic step. There may be up to 32,
-// of any of c's limiters and keys, but no count may be named twice. [Force] on any
-// part forces all.
-//
-// In an outage the group follows the strictest of its limiters' fallbacks:
-// [FailClosed], then [FailLocal], then [FailOpen].
-//
-// On a cluster of several shards, the keys must share a hash tag, as "{acme}ada"
-// and "{acme}" do. Otherwise the error is [ErrCrossSlot].
-func (c *Client) AllowAll(ctx context.Context, parts ...Part) (Verdict, error) {
-	return c.decideAll(ctx, parts, false)
+// HoldsLease reports whether the call was given a lease, which [Group.Finish] releases.
+func (v Verdict) HoldsLease() bool {
+	return v.Allowed && slices.ContainsFunc(v.Limits, func(l LimitDecision) bool { return l.Algorithm == limit.Lease.String() })
 }
 
-// PeekAll says whether AllowAll would admit the call. It charges nothing.
-func (c *Client) PeekAll(ctx context.Context, parts ...Part) (Verdict, error) {
-	return c.decideAll(ctx, parts, true)
-}
-
-func (c *Client) decideAll(ctx context.Context, parts []Part, peek bool) (Verdict, error) {
-	if len(parts) == 0 {
-		return Verdict{}, errors.New("rlserver: a group needs at least one part")
+// Err returns why the parts cannot be a group, or nil. Every call on the group returns it too.
+func (g Group) Err() error {
+	if len(g.parts) == 0 {
+		return errors.New("rlserver: a group needs at least one part")
 	}
-	g := group{client: c, requests: make([]request, len(parts)), decisions: make([]limit.Decision, len(parts))}
-	fallback := FailOpen
-	force := slices.ContainsFunc(parts, func(p Part) bool { return p.request.Force })
-	for i, part := range parts {
-		switch l := part.request.limiter; {
-		case l == nil || l.client != c:
-			return Verdict{}, fmt.Errorf("rlserver: part %d is not from a limiter of this client", i+1)
-		case l.byRule:
-			return Verdict{}, fmt.Errorf("rlserver: part %d is a rule, which cannot be in a group", i+1)
-		default:
-			fallback = fallback.stricter(l.fallback)
-		}
-		g.requests[i] = part.request
-		g.requests[i].Peek, g.requests[i].Force = peek, force
-	}
-
-	d, err := decide(ctx, c, fallback, g)
-	if err != nil {
-		return Verdict{}, err
-	}
-	v := Verdict{Decision: d, Parts: make([]Decision, len(parts))}
-	for i := range v.Parts {
-		v.Parts[i] = newDecision(g.decisions[i], d.Cause)
-	}
-	return v, nil
-}
-
-// A group is the operation of several requests at once. Its answer is the
-// verdict, and whatever gives that also fills in decisions.
-type group struct {
-	client    *Client
-	requests  []request
-	decisions []limit.Decision
-}
-
-func (g group) validate() error {
-	for _, r := range g.requests {
-		if err := r.validate(); err != nil {
-			return err
+	for i, part := range g.parts {
+		switch l, first := part.limiter, g.parts[0].limiter; {
+		case l == nil || l.client != first.client:
+			return errForeignPart(i)
+		case l.byRule != first.byRule:
+			return fmt.Errorf("rlserver: of parts 1 and %d, one is a rule and one has a limit of its own, and a group cannot mix them", i+1)
 		}
 	}
 	return nil
 }
 
-func (g group) args() []any {
-	args := []any{"RL.ALL"}
-	for i, r := range g.requests {
-		if i > 0 {
-			args = append(args, "AND")
-		}
-		args = r.appendTerms(append(args, r.name(), r.Algorithm.String()))
-	}
-	return args
+func errForeignPart(i int) error {
+	return fmt.Errorf("rlserver: part %d is not from a limiter of this client", i+1)
 }
 
-func (g group) read(reply any) (verdict limit.Decision, err error) {
-	items, _ := reply.([]any)
-	if len(items) != 1+len(g.decisions) {
-		return verdict, notADecision(reply)
-	}
-	for i, item := range items[1:] {
-		if g.decisions[i], err = readDecision(item); err != nil {
-			return verdict, err
-		}
-	}
-	return readDecision(items[0])
+// Allow charges every part or none. The options apply to all the parts: a cost in
+// a unit, to those that count it. [Force] or [Delay] on any part applies to all.
+func (g Group) Allow(ctx context.Context, opts ...CallOption) (Verdict, error) {
+	return g.decide(ctx, false, opts)
 }
 
-func (g group) size() int               { return len(g.requests) }
-func (g group) charge(i int) charge     { return g.requests[i].charge(0) }
-func (g group) parts() []limit.Decision { return g.decisions }
+// Peek says whether Allow would admit the call. It charges nothing.
+func (g Group) Peek(ctx context.Context, opts ...CallOption) (Verdict, error) {
+	return g.decide(ctx, true, opts)
+}
 
-func (g group) asPeek() group {
-	g.requests = slices.Clone(g.requests)
-	for i, r := range g.requests {
-		g.requests[i] = r.asPeek()
+// AllowAll is [Group.Allow] on the group of some of c's parts.
+func (c *Client) AllowAll(ctx context.Context, parts ...Part) (Verdict, error) {
+	return c.decideAll(ctx, parts, false)
+}
+
+// PeekAll is [Group.Peek] on the group of some of c's parts.
+func (c *Client) PeekAll(ctx context.Context, parts ...Part) (Verdict, error) {
+	return c.decideAll(ctx, parts, true)
+}
+
+func (c *Client) decideAll(ctx context.Context, parts []Part, peek bool) (Verdict, error) {
+	if len(parts) > 0 && (parts[0].limiter == nil || parts[0].limiter.client != c) {
+		return Verdict{}, errForeignPart(0)
 	}
-	return g
+	return All(parts...).decide(ctx, peek, nil)
+}
+
+// requests returns each part's request in a call with some options.
+func (g Group) requests(peek bool, opts []CallOption) ([]request, error) {
+	if err := g.Err(); err != nil {
+		return nil, err
+	}
+	requests := make([]request, len(g.parts))
+	var (
+		force bool
+		delay time.Duration
+	)
+	for i, part := range g.parts {
+		r := &requests[i]
+		*r = part.limiter.request(part.key, peek, opts)
+		r.apply(part.opts)
+		force, delay = force || r.Force, max(delay, r.Delay)
+	}
+	for i := range requests {
+		requests[i].Force, requests[i].Delay = force, delay
+	}
+	return requests, nil
+}
+
+func (g Group) decide(ctx context.Context, peek bool, opts []CallOption) (Verdict, error) {
+	requests, err := g.requests(peek, opts)
+	if err != nil {
+		return Verdict{}, err
+	}
+	first, fallback := requests[0].limiter, FailOpen
+	for _, part := range g.parts {
+		fallback = fallback.stricter(part.limiter.fallback)
+	}
+	switch {
+	case first.byRule:
+		return checkAll(ctx, fallback, requests)
+	case g.alone:
+		d, err := decide(ctx, first.client, fallback, requests[0])
+		return Verdict{Decision: d}, err
+	default:
+		return chargeAll(ctx, fallback, requests)
+	}
 }

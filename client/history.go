@@ -26,12 +26,16 @@ const ruleMemory = 24 * time.Hour
 //
 // A set of allowances is locked before a set of receipts, never after.
 type history struct {
-	now        func() time.Time
-	start      time.Time
-	version    atomic.Uint64 // of the newest allowance
-	allowances *cache[allowance]
-	receipts   *cache[receipt]
-	rules      *cache[ruleLimit] // by prefix
+	now         func() time.Time
+	start       time.Time
+	version     atomic.Uint64 // of the newest allowance
+	allowances  *cache[allowance]
+	receipts    *cache[receipt]
+	rules       *cache[ruleLimit] // by prefix
+	assignments *cache[assignment]
+	// present has, for each set of allowances, a bit for each name that is in it. It
+	// is small enough to stay in the processor's cache, which the sets are not.
+	present [cacheSets]atomic.Uint32
 
 	// deciding is held from the check of a fallback's charges until they are spent.
 	deciding sync.Mutex
@@ -47,6 +51,7 @@ func newHistory(now func() time.Time) *history {
 	return &history{
 		now: now, start: now(),
 		allowances: new(cache[allowance]), receipts: new(cache[receipt]), rules: new(cache[ruleLimit]),
+		assignments: new(cache[assignment]),
 	}
 }
 
@@ -55,7 +60,7 @@ func (h *history) instant() instant { return instantAt(h.now(), h.start) }
 // record notes the server's decision on a charge. The call was sent when the
 // history's version was since, and charged says whether it was charged.
 func (h *history) record(c *charge, d *limit.Decision, charged bool, since uint64) {
-	if c.limit.Shadow {
+	if c.limit.Shadow || h.teachesNothing(c, d) {
 		return
 	}
 	now := h.instant()
@@ -72,12 +77,12 @@ func (h *history) record(c *charge, d *limit.Decision, charged bool, since uint6
 	}
 
 	a, old := newAllowance(c, d, now), set.find(c.key)
-	free := h.prepaid(c, now.ms) == c.cost
+	free := h.prepaid(c, now.ms) == c.needs()
 	if charged {
 		h.putReceipt(c, a.resetAt, now.ms)
 	}
 	if c.prefix != "" && charged && d.Allowed {
-		h.recordRule(c.prefix, &a, now.ms)
+		h.recordRule(c, &a, now.ms)
 	}
 	if old == nil {
 		// A count that is barely used is not worth a slot, unless it reveals a rule.
@@ -101,6 +106,16 @@ func (h *history) record(c *charge, d *limit.Decision, charged bool, since uint6
 	h.put(set, c.key, a, now.ms)
 }
 
+// teachesNothing reports whether a decision can be ignored, as most can: the count
+// is barely used, and nothing is remembered that it would replace. It takes no lock
+// and does not read the clock. See BenchmarkRecord.
+func (h *history) teachesNothing(c *charge, d *limit.Decision) bool {
+	return d.Allowed && c.prefix == "" && c.token == "" && (d.Limit-d.Remaining)*(priorityUsedUp-priorityUnused) < d.Limit &&
+		h.present[c.key.name%cacheSets].Load()&presenceBit(c.key.name) == 0
+}
+
+func presenceBit(name uint64) uint32 { return 1 << (name / cacheSets % 32) }
+
 // banEnd reports whether only a ban can explain a decision, and when it ends.
 // A reply does not tell other bans from a limit's own refusal.
 func banEnd(c *charge, d *limit.Decision, now int64) (until int64, banned bool) {
@@ -110,7 +125,7 @@ func banEnd(c *charge, d *limit.Decision, now int64) (until int64, banned bool) 
 	case d.RetryAfterMs == limit.Never:
 		return endless, d.Limit == limit.NoLimit || c.cost <= d.Limit && (c.prefix != "" || c.limit.Max != 0)
 	}
-	return now + d.RetryAfterMs, d.Limit == limit.NoLimit || c.cost == 0
+	return now + d.RetryAfterMs, d.Limit == limit.NoLimit || c.needs() == 0
 }
 
 // put stores an allowance, unless its set is full of refusals.
@@ -123,13 +138,20 @@ func (h *history) put(set *cacheSet[allowance], key cacheKey, a allowance, now i
 	slot, least := set.lowest(func(a *allowance) int64 { return a.priority(now) })
 	if least < priorityRefused || key.kind == kindBan {
 		set.keys[slot], set.values[slot] = key, a
+		var present uint32
+		for _, other := range set.keys {
+			if other != (cacheKey{}) {
+				present |= presenceBit(other.name)
+			}
+		}
+		h.present[key.name%cacheSets].Store(present)
 	}
 }
 
 // putReceipt keeps the cost of a charge that has a token, and returns how much
 // more that is than the token already held.
 func (h *history) putReceipt(c *charge, until, now int64) (added int64) {
-	if c.token == "" || c.cost == 0 {
+	if c.token == "" || c.needs() == 0 {
 		return c.cost
 	}
 	key := receiptKey(c.key, c.token)
@@ -143,33 +165,31 @@ func (h *history) putReceipt(c *charge, until, now int64) (added int64) {
 		*r = receipt{}
 	case now >= r.until:
 		*r = receipt{}
-	case c.key.kind != kindLease: // a token is charged once, and a lease is replaced
+	case c.key.kind != kindLease && r.cost != 0: // a token is charged once, and a lease is replaced
 		return 0
 	}
 	added, *r = c.cost-r.cost, receipt{cost: c.cost, until: until}
 	return added
 }
 
-// changeReceipt replaces the cost on a token's receipt by what change returns.
-// It returns the cost that was there, which is 0 if there is no receipt.
-func (h *history) changeReceipt(count cacheKey, token string, now int64, change func(int64) int64) (before int64) {
+// changeReceipt replaces the cost on a token's receipt, if it has one, by what change
+// returns. It returns the cost that was there.
+func (h *history) changeReceipt(count cacheKey, token string, now int64, change func(int64) int64) (before int64, found bool) {
 	key := receiptKey(count, token)
 	set := h.receipts.lock(key.name)
 	defer set.Unlock()
 	r := set.find(key)
 	if r == nil || now >= r.until {
-		return 0
+		return 0, false
 	}
 	before, r.cost = r.cost, change(r.cost)
-	if r.cost == 0 {
-		*r = receipt{}
-	}
-	return before
+	return before, true
 }
 
-// recordRule keeps the largest limit that the server has applied under a prefix.
-func (h *history) recordRule(prefix string, a *allowance, now int64) {
-	key := cacheKey{hashName(prefix, ""), kindRule}
+// recordRule keeps the largest limit that the server has applied under a prefix, in
+// each unit.
+func (h *history) recordRule(c *charge, a *allowance, now int64) {
+	key := cacheKey{hashName(c.prefix, ""), c.key.kind}
 	set := h.rules.lock(key.name)
 	defer set.Unlock()
 	r := set.find(key)
@@ -197,7 +217,7 @@ func (h *history) check(c *charge, now instant) limit.Decision {
 		if c.prefix == "" {
 			raised = c.capacity() - a.limit
 		}
-		d = a.decide(c.cost-h.prepaid(c, now.ms), raised, now)
+		d = a.decide(c.needs()-h.prepaid(c, now.ms), raised, now)
 	}
 	if ban := set.find(cacheKey{c.key.name, kindBan}); ban != nil && now.ms < ban.resetAt {
 		d.Allowed, d.Banned, d.Remaining = false, true, min(d.Remaining, 0)
@@ -216,9 +236,9 @@ func (h *history) prepaid(c *charge, now int64) int64 {
 	if c.token == "" {
 		return 0
 	}
-	paid := h.changeReceipt(c.key, c.token, now, func(cost int64) int64 { return cost })
+	paid, _ := h.changeReceipt(c.key, c.token, now, func(cost int64) int64 { return cost })
 	if paid != 0 && c.key.kind != kindLease {
-		return c.cost
+		return c.needs()
 	}
 	return min(paid, c.cost)
 }
@@ -255,7 +275,7 @@ func (h *history) open(c *charge, peek limit.Decision, spanMs int64, now instant
 // that one key's strict rule does not refuse the others.
 func (h *history) ruleFor(c *charge, now int64) (most, spanMs int64) {
 	most = limit.NoLimit
-	key := cacheKey{hashName(c.prefix, ""), kindRule}
+	key := cacheKey{hashName(c.prefix, ""), c.key.kind}
 	rules := h.rules.lock(key.name)
 	if r := rules.find(key); r != nil && now < r.until && r.limit > 0 {
 		most, spanMs = r.limit, r.spanMs
@@ -270,16 +290,39 @@ func (h *history) ruleFor(c *charge, now int64) (most, spanMs int64) {
 	return most, spanMs
 }
 
-// settle gives the true cost of a token's charges on a name, or of a holder's lease.
-func (h *history) settle(name uint64, token string, cost int64, lease bool) {
+// ruleKinds returns the kinds of the counts that are remembered for a name under its rule.
+func (h *history) ruleKinds(name uint64) (kinds []uint64) {
+	set := h.allowances.lock(name)
+	defer set.Unlock()
+	for _, key := range set.keys {
+		if key.name == name && key.kind == unitOfKind(key.kind)|kindRule {
+			kinds = append(kinds, key.kind)
+		}
+	}
+	return kinds
+}
+
+// settle gives the true cost of a token's charges on a name, in one unit.
+func (h *history) settle(name uint64, token string, cost limit.Cost) {
+	unit := unitBits(cost.Unit)
+	h.recharge(name, token, cost.Amount, func(kind uint64) bool { return kind != kindLease && unitOfKind(kind) == unit })
+}
+
+// release ends a holder's lease on a name.
+func (h *history) release(name uint64, holder string) {
+	h.recharge(name, holder, 0, func(kind uint64) bool { return kind == kindLease })
+}
+
+// recharge changes what a token has spent on some kinds of a name's counts.
+func (h *history) recharge(name uint64, token string, cost int64, picked func(kind uint64) bool) {
 	now := h.instant()
 	set := h.allowances.lock(name)
 	defer set.Unlock()
 	for i, key := range set.keys {
-		if key.name != name || lease != (key.kind == kindLease) {
+		if key.name != name || !picked(key.kind) {
 			continue
 		}
-		if before := h.changeReceipt(key, token, now.ms, func(int64) int64 { return cost }); before != 0 {
+		if before, found := h.changeReceipt(key, token, now.ms, func(int64) int64 { return cost }); found {
 			set.values[i].spend(cost - before)
 		}
 	}
@@ -303,6 +346,18 @@ func (h *history) ban(name uint64, length time.Duration) {
 		}
 	}
 	h.put(set, banKey, newBan(until), now.ms)
+}
+
+// unban ends the ban on a name, and each remembered refusal, which may be a ban's or a lockout's.
+func (h *history) unban(name uint64) {
+	now := h.instant()
+	set := h.allowances.lock(name)
+	defer set.Unlock()
+	for i, key := range set.keys {
+		if a := &set.values[i]; key.name == name && a.retryAt > now.ms {
+			a.retryAt, a.resetAt = 0, now.ms
+		}
+	}
 }
 
 // reset ends every allowance of a name. What they reveal of a rule stays.

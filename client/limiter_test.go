@@ -221,7 +221,10 @@ func TestWaitEndsWithItsContextOrClient(t *testing.T) {
 		_, err := l.Wait(ctx, "k")
 		assert.ErrorIs(t, err, context.Canceled)
 
-		c.after = func(time.Duration) <-chan time.Time { assert.NoError(t, c.Close()); return nil }
+		c.after = func(time.Duration) <-chan time.Time {
+			go func() { assert.NoError(t, c.Close()) }()
+			return nil
+		}
 		_, err = l.Wait(t.Context(), "k")
 		assert.ErrorIs(t, err, ErrClosed)
 	})
@@ -289,7 +292,7 @@ func TestInvalidLimiterNamesTheCause(t *testing.T) {
 		{"p", Sliding(5, Month), "only a fixed window"},
 		{"p", Fixed(5, Day).In("Mars/Olympus"), "IANA time zone"},
 		{"p", Fixed(5, Month).BillingDay(32), "from 1 to 31"},
-		{"p", Limit{}, "no limit given"},
+		{"p", "", "no limit given"},
 		{"p", Sliding(-1, "1m"), `limiter "p": limit "sliding -1 1m": invalid limit`},
 		{"p", Sliding(5, "1M"), "could be a minute or a month"},
 		{"p", Sliding(5, ""), "invalid window"},

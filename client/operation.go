@@ -5,32 +5,38 @@ import (
 	"errors"
 	"fmt"
 
-	"rlserver/engine"
 	"rlserver/engine/limit"
 )
 
 // An operation is a call that is answered by a decision: under a limit, a rule
-// or a group, or for a lease. Op is its own type.
+// or a group, or for a lease.
 //
 // Operations are passed as type parameters, since an interface value would move
 // each to the heap.
-type operation[Op any] interface {
+type operation interface {
 	validate() error
 	// args is the command that asks a server, and read parses its reply.
 	args() []any
 	read(reply any) (limit.Decision, error)
-	// decideLocally answers from the embedded engine. It validates for itself.
-	decideLocally(e *engine.Engine) (limit.Decision, error)
-	// decideStatically answers from no count at all.
-	decideStatically(f staticFallback) (limit.Decision, error)
-	// asPeek returns the operation that charges nothing.
-	asPeek() Op
+	// decideLocally answers from the counts in this process. It validates for itself.
+	decideLocally(s *store) (limit.Decision, error)
+	// degrade answers a valid operation by a fallback.
+	degrade(c *Client, f Fallback, cause error) (Decision, error)
 
 	// size is how many counts the operation names, and charge what it asks of each.
 	size() int
 	charge(i int) charge
 	// parts holds each count's own decision. It is nil if the verdict is the only one.
 	parts() []limit.Decision
+}
+
+// A degradable is an operation in the form that the fallbacks take. Op is its own type.
+type degradable[Op any] interface {
+	operation
+	// decideStatically answers from no count at all.
+	decideStatically(f staticFallback) (limit.Decision, error)
+	// asPeek returns the operation that charges nothing.
+	asPeek() Op
 }
 
 // single gives an operation on one count its size and parts.
@@ -42,18 +48,15 @@ func (single) parts() []limit.Decision { return nil }
 func (single) read(reply any) (limit.Decision, error) { return readDecision(reply) }
 
 // partOf returns the decision on one of op's counts, given the verdict.
-func partOf[Op operation[Op]](op Op, i int, verdict limit.Decision) limit.Decision {
+func partOf[Op operation](op Op, i int, verdict limit.Decision) limit.Decision {
 	if parts := op.parts(); parts != nil {
 		return parts[i]
 	}
 	return verdict
 }
 
-// isForced reports whether op has Force, which all its charges have or none.
-func isForced[Op operation[Op]](op Op) bool { return op.charge(0).force }
-
 // decide answers op from wherever c keeps its counts, or else by the fallback.
-func decide[Op operation[Op]](ctx context.Context, c *Client, fallback Fallback, op Op) (Decision, error) {
+func decide[Op operation](ctx context.Context, c *Client, fallback Fallback, op Op) (Decision, error) {
 	if err := c.ready(ctx); err != nil {
 		return Decision{}, err
 	}
@@ -82,7 +85,7 @@ func decide[Op operation[Op]](ctx context.Context, c *Client, fallback Fallback,
 		return Decision{}, err
 	}
 	if errors.Is(err, ErrUnavailable) {
-		return fallBack(c, fallback, op, err)
+		return op.degrade(c, fallback, err)
 	}
 	return Decision{}, err
 }
@@ -90,9 +93,9 @@ func decide[Op operation[Op]](ctx context.Context, c *Client, fallback Fallback,
 // An update is a call that changes a key and decides nothing.
 type update struct {
 	args []any // the server's command
-	// local makes the update in the embedded engine, and reports whether it found
+	// local makes the update in this process, and reports whether it found
 	// anything to change. It also checks the arguments.
-	local func(*engine.Engine) (bool, error)
+	local func(*store) (bool, error)
 	// remember makes it in the history.
 	remember func(*history)
 }
@@ -106,8 +109,8 @@ func (c *Client) update(ctx context.Context, u update) (bool, error) {
 		return false, err
 	}
 	var found bool
-	err := c.local.use(func(e *engine.Engine) (err error) {
-		found, err = u.local(e)
+	err := c.local.use(func(s *store) (err error) {
+		found, err = u.local(s)
 		return err
 	})
 	found = found && err == nil
@@ -122,5 +125,6 @@ func (c *Client) update(ctx context.Context, u update) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	return found || reply == int64(1), nil
+	changed, _ := reply.(int64)
+	return found || changed > 0, nil
 }

@@ -3,6 +3,7 @@ package client
 import (
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 
@@ -14,9 +15,9 @@ var (
 	// ErrFull is wrapped by the [Decision.Cause], or the error, of a call for
 	// which the server or this process had no memory left.
 	ErrFull = engine.ErrFull
-	// ErrCrossSlot is wrapped by the error for a group whose keys a cluster
-	// cannot charge in one step. See [Client.AllowAll].
-	ErrCrossSlot = errors.New("the keys of a group need one hash tag, such as {acme}, on a cluster of several shards")
+	// ErrCrossSlot is wrapped by the error for a group whose keys are in several
+	// slots, if the server or a proxy cannot charge those together.
+	ErrCrossSlot = errors.New("this server needs the keys of a group to have one hash tag, such as {acme}")
 )
 
 // withSentinel wraps a server's error reply in the exported error that matches it.
@@ -28,6 +29,8 @@ func withSentinel(err error) error {
 		return fmt.Errorf("%w: %w", ErrNoRule, err)
 	case redis.HasErrorPrefix(err, "CROSSSLOT "):
 		return fmt.Errorf("%w: %w", ErrCrossSlot, err)
+	case redis.HasErrorPrefix(err, ErrNoHolder.Error()):
+		return ErrNoHolder
 	}
 	return err
 }
@@ -48,4 +51,46 @@ func readDecision(reply any) (limit.Decision, error) {
 
 func notADecision(reply any) error {
 	return fmt.Errorf("rlserver: the reply %.100q is not a decision", fmt.Sprint(reply))
+}
+
+// algorithmBan stands in place of an algorithm where a reply describes a ban.
+const algorithmBan = "ban"
+
+// fields are a map in a reply. A field that is missing has its zero value.
+type fields map[any]any
+
+// fieldsOf also takes the list of names and values that stands for a map in RESP2.
+func fieldsOf(reply any) fields {
+	if m, ok := reply.(map[any]any); ok {
+		return m
+	}
+	items, _ := reply.([]any)
+	f := make(fields, len(items)/2)
+	for ; len(items) >= 2; items = items[2:] {
+		if name, ok := items[0].(string); ok {
+			f[name] = items[1]
+		}
+	}
+	return f
+}
+
+func (f fields) text(name string) string {
+	s, _ := f[name].(string)
+	return s
+}
+
+func (f fields) number(name string) int64 {
+	n, _ := f[name].(int64)
+	return n
+}
+
+func (f fields) flag(name string) bool      { return f.number(name) == 1 }
+func (f fields) time(name string) time.Time { return timeAt(f.number(name)) }
+
+func (f fields) list(name string) (maps []fields) {
+	items, _ := f[name].([]any)
+	for _, item := range items {
+		maps = append(maps, fieldsOf(item))
+	}
+	return maps
 }

@@ -1,41 +1,66 @@
 package client
 
 import (
-	"rlserver/engine"
+	"errors"
+	"fmt"
+
 	"rlserver/engine/limit"
 )
 
-// A request is the operation of one call on a limiter.
+var errPlanWithoutRule = errors.New("plans and overrides replace a rule's limits, so they need a limiter from Client.Rule")
+
+func errUnitNotCounted(unit string) error {
+	return fmt.Errorf("the cost is in %.40q, which no limit of the call counts: see Limit.Of", unit)
+}
+
+// A request is one call on a limiter. It is the operation for a limiter that has a
+// limit of its own.
 type request struct {
 	single
 	limit.Request
 	limiter *Limiter
 	key     string
+
+	// Only a rule can use these.
+	plan  string
+	costs []limit.UnitCost
 }
 
 func (l *Limiter) request(key string, peek bool, opts []CallOption) request {
 	r := request{Request: l.plain, limiter: l, key: key}
 	r.Peek = peek
-	for _, opt := range opts {
-		opt.applyTo(&r.Request)
-	}
+	r.apply(opts)
 	return r
 }
 
 // name returns the name under which the request is counted.
 func (r request) name() string { return nameOf(r.limiter.prefix, r.key) }
 
-func (r request) validate() error { return r.Validate() }
+func (r request) validate() error {
+	if err := r.checkOptions(); err != nil {
+		return err
+	}
+	return r.Validate()
+}
+
+func (r *request) checkOptions() error {
+	switch {
+	case r.plan != "":
+		return errPlanWithoutRule
+	case len(r.costs) > 0:
+		return errUnitNotCounted(r.costs[0].Unit)
+	}
+	return nil
+}
 
 func (r request) args() []any {
 	form := &r.limiter.form
 	args := make([]any, 0, 2+len(form.limit))
-	return r.appendTerms(append(args, form.name, r.name()))
+	return appendCall(append(append(args, form.name, r.name()), form.limit...), &r.Request)
 }
 
-// appendTerms appends the words of the limit, and then those of the call.
-func (r request) appendTerms(args []any) []any {
-	args = append(args, r.limiter.form.limit...)
+// appendCall appends the options that belong to a call, and not to its limit.
+func appendCall(args []any, r *limit.Request) []any {
 	if r.Cost != 1 {
 		args = append(args, "COST", r.Cost)
 	}
@@ -44,6 +69,9 @@ func (r request) appendTerms(args []any) []any {
 	}
 	if r.TTL != 0 {
 		args = append(args, "TTL", limit.FormatDuration(r.TTL))
+	}
+	if r.Delay != 0 {
+		args = append(args, "DELAY", limit.FormatDuration(r.Delay))
 	}
 	if r.Force {
 		args = append(args, "FORCE")
@@ -60,12 +88,15 @@ func (r request) asPeek() request {
 }
 
 func (r request) charge(int) charge {
-	key := cacheKey{hashName(r.limiter.prefix, r.key), r.limiter.countHash}
-	return charge{key: key, limit: r.Limit, cost: r.Cost, token: r.ID, peek: r.Peek, force: r.Force}
+	key := cacheKey{hashName(r.limiter.prefix, r.key), r.limiter.kind}
+	return charge{key: key, limit: r.Limit, cost: r.Cost, token: r.ID, delayMs: r.Delay.Milliseconds(), peek: r.Peek, force: r.Force}
 }
 
-func (r request) decideLocally(e *engine.Engine) (limit.Decision, error) {
-	return e.Ask(r.name(), r.Request)
+func (r request) decideLocally(s *store) (limit.Decision, error) {
+	if err := r.checkOptions(); err != nil {
+		return limit.Decision{}, err
+	}
+	return s.engine.Ask(r.name(), r.Request)
 }
 
 func (r request) decideStatically(f staticFallback) (limit.Decision, error) {
@@ -74,4 +105,8 @@ func (r request) decideStatically(f staticFallback) (limit.Decision, error) {
 		d.Waive()
 	}
 	return d, err
+}
+
+func (r request) degrade(c *Client, f Fallback, cause error) (Decision, error) {
+	return fallBack(c, f, r, cause)
 }

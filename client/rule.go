@@ -13,6 +13,9 @@ import (
 // ErrNoRule is wrapped by the error for a key that no rule matches.
 var ErrNoRule = rules.ErrNoRule
 
+// ErrNoHolder is wrapped by the error for a call that has no [Token], under a rule that has a lease.
+var ErrNoHolder = limit.ErrNoHolder
+
 // Rule returns a limiter whose limits are kept on the server: each key gets those
 // of the rule that matches "prefix:key". With no server, the rules are those of
 // [Options.Rules] or [Options.RulesFile].
@@ -29,7 +32,7 @@ func (c *Client) Rule(prefix string) (*Limiter, error) {
 		return nil, fmt.Errorf("rlserver: rule %.64q: %w", prefix, err)
 	}
 	return &Limiter{
-		client: c, prefix: prefix, fallback: c.fallback, byRule: true, countHash: kindRule,
+		client: c, prefix: prefix, fallback: c.fallback, byRule: true, kind: kindRule,
 		plain: limit.Request{Cost: 1}, form: commandForm{name: "RL.CHECK"},
 	}, nil
 }
@@ -56,15 +59,54 @@ func loadRules(ctx context.Context, opts *Options, logger *slog.Logger) (func() 
 	return nil, nil
 }
 
-// A ruleRequest is a request whose limits are those of its key's rule.
+// rulesInForce returns the client's own rules, or nil.
+func (c *Client) rulesInForce() *rules.Rules {
+	if c.rules == nil {
+		return nil
+	}
+	return c.rules()
+}
+
+func (c *Client) hasPlans() bool { return c.rules != nil && len(c.rules().Plans()) > 0 }
+
+func (c *Client) hasUnit(unit string) bool { return c.rules != nil && c.rules().HasUnit(unit) }
+
+// decideByRule answers a request on one key.
+//
+// Only the history needs each limit's line, and only if it has to tell leases and
+// units from calls, or to learn the key's plan. Otherwise the verdict is enough.
+func decideByRule(ctx context.Context, r *request) (Decision, error) {
+	l := r.limiter
+	r.ID = holderOf(&r.Request)
+	if c := l.client; c.server == nil || r.ID == "" && len(r.costs) == 0 && !c.hasPlans() {
+		return decide(ctx, c, l.fallback, ruleRequest{*r})
+	}
+	v, err := checkAll(ctx, l.fallback, []request{*r})
+	return v.Decision, err
+}
+
+// A ruleRequest is the operation of a call on one key under its rule, that wants only the verdict.
 type ruleRequest struct{ request }
 
 func (r ruleRequest) validate() error { return r.ValidateCall() }
 
-func (r ruleRequest) asPeek() ruleRequest { return ruleRequest{r.request.asPeek()} }
+func (r ruleRequest) args() []any {
+	args := append(make([]any, 0, 2), r.limiter.form.name)
+	return appendCall(appendSubject(args, r.name(), r.plan), &r.Request)
+}
 
 func (r ruleRequest) charge(int) charge {
 	c := r.request.charge(0)
 	c.prefix = r.limiter.prefix
 	return c
+}
+
+func (r ruleRequest) decideLocally(s *store) (limit.Decision, error) { return s.checkOne(&r.request) }
+
+func (r ruleRequest) degrade(c *Client, f Fallback, cause error) (Decision, error) {
+	full, err := newCheck([]request{r.request})
+	if err != nil {
+		return Decision{}, err
+	}
+	return full.degrade(c, f, cause)
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"time"
 
-	"rlserver/engine"
 	"rlserver/engine/limit"
 )
 
@@ -52,14 +51,13 @@ func (s *Semaphore) WithFallback(f Fallback) *Semaphore {
 // it then gives. A renewal that comes too late is a new claim, and may be refused.
 func (s *Semaphore) Acquire(ctx context.Context, key, holder string, opts ...CallOption) (Decision, error) {
 	q := s.claim(key, holder)
-	call := limit.Request{Cost: q.Cost}
-	for _, opt := range opts {
-		opt.applyTo(&call)
+	for _, o := range opts {
+		if o.kind == optionCost {
+			q.Cost = o.number
+		} else if o.kind != optionNone {
+			return Decision{}, errors.New("rlserver: a lease takes no token, TTL, Force or Delay: its only option is Cost")
+		}
 	}
-	if call.ID != "" || call.TTL != 0 || call.Force {
-		return Decision{}, errors.New("rlserver: a lease takes no token, TTL or Force: its only option is Cost")
-	}
-	q.Cost = call.Cost
 	return decide(ctx, s.client, s.fallback, q)
 }
 
@@ -72,8 +70,8 @@ func (s *Semaphore) Release(ctx context.Context, key, holder string) (released b
 	}
 	return s.client.update(ctx, update{
 		args:     []any{"RL.RELEASE", q.name(), holder},
-		local:    func(e *engine.Engine) (bool, error) { return e.Release(q.name(), holder) },
-		remember: func(h *history) { h.settle(hashName(s.prefix, key), holder, 0, true) },
+		local:    func(local *store) (bool, error) { return local.engine.Release(q.name(), holder) },
+		remember: func(h *history) { h.release(hashName(s.prefix, key), holder) },
 	})
 }
 
@@ -108,12 +106,16 @@ func (q claim) charge(int) charge {
 	return charge{key: key, limit: limit.Limit{Max: q.Max, Window: q.TTL}, cost: q.Cost, token: q.Holder}
 }
 
-func (q claim) decideLocally(e *engine.Engine) (limit.Decision, error) {
-	return e.Acquire(q.name(), q.Claim)
+func (q claim) decideLocally(s *store) (limit.Decision, error) {
+	return s.engine.Acquire(q.name(), q.Claim)
 }
 
 //nolint:unparam // the signature is that of every operation
 func (q claim) decideStatically(f staticFallback) (d limit.Decision, _ error) {
 	new(limit.Set).Acquire(&q.Claim, f.nowMs, &d)
 	return f.apply(d, q.Cost), nil
+}
+
+func (q claim) degrade(c *Client, f Fallback, cause error) (Decision, error) {
+	return fallBack(c, f, q, cause)
 }
