@@ -36,7 +36,7 @@ func TestAClientIsToldThePortsOfItsOwnKind(t *testing.T) {
 		t.Cleanup(func() { _ = stock.Close() })
 		require.NoError(t, stock.Do(t.Context(), "RL.FIXED", "k", 5, "1m").Err())
 
-		slots, err := stock.ClusterSlots(t.Context()).Result()
+		slots, err := stock.ClusterSlots(t.Context()).Result() //nolint:staticcheck // cluster clients still send it
 		require.NoError(t, err)
 		shards, err := stock.ClusterShards(t.Context()).Result()
 		require.NoError(t, err)

@@ -12,7 +12,6 @@ import (
 	"rlserver/engine/limit"
 	"rlserver/internal/command"
 	"rlserver/internal/service"
-	"rlserver/persist"
 )
 
 // maxScrapes bounds the memory that callers who prove nothing can tie up.
@@ -50,7 +49,7 @@ func (c collector) Collect(metrics chan<- prometheus.Metric) {
 	out.keys(&s)
 	out.clients(&s)
 	if s.Disk != nil {
-		out.persistence(s.Disk)
+		out.persistence(&s)
 	}
 	if s.Cluster != nil {
 		out.cluster(s.Cluster)
@@ -103,7 +102,8 @@ func (out scrape) clients(s *service.Status) {
 	}
 }
 
-func (out scrape) persistence(disk *persist.Status) {
+func (out scrape) persistence(s *service.Status) {
+	disk := s.Disk
 	out.gauge("persistence_lag_seconds", "Age of the oldest change that may not be on disk.")(disk.Lag.Seconds())
 	out.gauge("persistence_failing", "Whether writes to the disk are failing.")(oneIf(disk.Err != nil))
 	out.counter("persistence_written_bytes_total", "Size of the changes written to disk.")(float64(disk.WrittenBytes))
