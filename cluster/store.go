@@ -15,7 +15,7 @@ import (
 const Format = 2
 
 var (
-	kind        = datadir.Kind{Database: datadir.OfNode, Format: Format, MemTableBytes: 8 << 20}
+	kind        = datadir.Kind{Database: datadir.OfNode, Format: Format, MemTableBytes: 8 << 20, SyncsOften: true}
 	identityKey = []byte("identity")
 )
 

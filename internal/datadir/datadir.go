@@ -39,6 +39,8 @@ type Kind struct {
 	Format   int
 	// MemTableBytes is how much Pebble gathers before it writes a table.
 	MemTableBytes uint64
+	// SyncsOften makes small syncs faster, at the price of more bytes written.
+	SyncsOften bool
 }
 
 // A Dir is a directory that this process has to itself.

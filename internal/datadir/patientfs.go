@@ -20,6 +20,8 @@ type patientFS struct {
 	vfs.FS
 	dir    string
 	health *Health
+	// zeroLogs is Kind.SyncsOften.
+	zeroLogs bool
 }
 
 func (h *Health) insist(op func() error) {
@@ -53,7 +55,7 @@ func (p patientFS) Create(name string, category vfs.DiskWriteCategory) (file vfs
 		file, err = p.FS.Create(name, category)
 		return err
 	})
-	return &patientFile{File: file, health: p.health}, nil
+	return &patientFile{File: file, health: p.health, zeroes: p.zeroLogs && strings.HasSuffix(name, ".log")}, nil
 }
 
 func (p patientFS) OpenDir(name string) (vfs.File, error) {
@@ -86,6 +88,9 @@ type patientFile struct {
 	// succeed. So what is not yet synced is kept, to be written again.
 	synced   int64
 	unsynced []byte
+
+	zeroes bool  // see zeroAhead
+	zeroed int64 // the end of the zeros
 }
 
 func (f *patientFile) Write(p []byte) (int, error) {
@@ -108,8 +113,29 @@ func (f *patientFile) SyncData() error { return f.sync(f.File.SyncData) }
 // SyncTo is only advice, and could take the error that Sync has to see.
 func (*patientFile) SyncTo(int64) (fullSync bool, err error) { return false, nil }
 
+// zeroAhead extends a write-ahead log with zeros, which Pebble reads as its end. The
+// syncs that follow then overwrite blocks that the file already has. They need not
+// write its size or its extents, and take under half as long. After a large write,
+// the zeros would cost more than they save.
+func (f *patientFile) zeroAhead() {
+	const largeBytes, aheadBytes, pageBytes = 16 << 10, 256 << 10, 4 << 10
+	end := f.synced + int64(len(f.unsynced))
+	if !f.zeroes || end <= f.zeroed || len(f.unsynced) > largeBytes {
+		return
+	}
+	zeros := make([]byte, pageBytes)
+	// One page at a time, or the system may cache them as one large page, and write it all for each sync.
+	for f.zeroed = end; f.zeroed < end+aheadBytes; {
+		n, err := f.WriteAt(zeros[:pageBytes-f.zeroed%pageBytes], f.zeroed)
+		if f.zeroed += int64(n); err != nil {
+			return // the zeros are only for speed
+		}
+	}
+}
+
 func (f *patientFile) sync(sync func() error) error {
 	const keptBytes = 1 << 20
+	f.zeroAhead()
 	from := len(f.unsynced)
 	f.health.insist(func() error {
 		if err := f.writeFrom(from); err != nil {

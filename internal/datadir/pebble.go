@@ -120,7 +120,7 @@ var errStuck = fmt.Errorf("a write has taken over %v", stuckAfter)
 
 func (d *Dir) open(path string, readOnly bool) (*pebble.DB, error) {
 	opts := &pebble.Options{
-		FS:       patientFS{FS: d.FS, dir: path, health: d.Health},
+		FS:       patientFS{FS: d.FS, dir: path, health: d.Health, zeroLogs: d.SyncsOften},
 		Logger:   pebbleLogger{d.Logger},
 		ReadOnly: readOnly,
 		Cleaner:  thoroughCleaner{},

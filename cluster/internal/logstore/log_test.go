@@ -1,12 +1,16 @@
 package logstore
 
 import (
+	"bytes"
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
+	"strings"
+	"sync"
 	"testing"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
 	"github.com/hashicorp/raft"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -16,7 +20,7 @@ import (
 
 func tryOpen(t *testing.T, files vfs.FS, format int) (*Store, error) {
 	t.Helper()
-	dir, err := datadir.Claim(files, "node", datadir.Kind{Database: datadir.OfNode, Format: format, MemTableBytes: 1 << 20}, slog.New(slog.DiscardHandler))
+	dir, err := datadir.Claim(files, "node", datadir.Kind{Database: datadir.OfNode, Format: format, MemTableBytes: 1 << 20, SyncsOften: true}, slog.New(slog.DiscardHandler))
 	require.NoError(t, err)
 	s, err := Open(dir)
 	if err == nil {
@@ -132,4 +136,44 @@ func TestAnOlderFormatIsMarkedAsItOpens(t *testing.T) {
 	open(t, files)
 	_, err = tryOpen(t, afterPowerLoss(files), 1)
 	assert.ErrorContains(t, err, "is in format 2")
+}
+
+// The write-ahead log is overwritten in place, so a power loss may keep any of a sync's blocks.
+func TestATornSyncLosesNoEarlierEntry(t *testing.T) {
+	type crash struct {
+		files  *vfs.MemFS
+		synced uint64
+	}
+	var (
+		mu      sync.Mutex
+		crashes []crash
+		synced  uint64
+	)
+	rng, files := rand.New(rand.NewPCG(3, 4)), vfs.NewCrashableMem()
+	l := open(t, errorfs.Wrap(files, errorfs.InjectorFunc(func(op errorfs.Op) error {
+		mu.Lock()
+		defer mu.Unlock()
+		if op.Kind == errorfs.OpFileSyncData && strings.HasSuffix(op.Path, ".log") && synced%4 == 1 {
+			crashes = append(crashes, crash{files.CrashClone(vfs.CrashCloneCfg{UnsyncedDataPercent: 50, RNG: rng}), synced})
+		}
+		return nil
+	}))).Log(0)
+	var model []raft.Log
+	for index := uint64(1); index <= 120; index++ {
+		model = append(model, raft.Log{Index: index, Data: bytes.Repeat([]byte{byte(index)}, 1+int(index*7919%20000))})
+		require.NoError(t, l.StoreLog(&model[index-1]))
+		l.Sync()
+		mu.Lock()
+		synced = index
+		mu.Unlock()
+	}
+
+	mu.Lock()
+	defer mu.Unlock()
+	require.NotEmpty(t, crashes)
+	for _, c := range crashes {
+		recovered := contents(t, open(t, c.files).Log(0))
+		require.GreaterOrEqual(t, uint64(len(recovered)), c.synced)
+		require.Equal(t, model[:len(recovered)], recovered)
+	}
 }
