@@ -31,7 +31,7 @@ linters:
         engine:
           files: ["**/engine/**", "!$test"]
           list-mode: lax
-          allow: [rlserver/engine, rlserver/internal/ascii]
+          allow: [rlserver/engine, rlserver/internal/ascii, rlserver/internal/beat]
           deny:
             - { pkg: rlserver, desc: "the engine knows nothing of rules, protocols, disks or peers" }
         limiter:

@@ -3,6 +3,8 @@ package cluster
 import (
 	"sync"
 	"time"
+
+	"rlserver/internal/beat"
 )
 
 // A shard's log stays short in four steps:
@@ -147,7 +149,7 @@ func (r *replica) compactWhen(truncated <-chan struct{}) {
 		select {
 		case <-r.ctx.Done():
 			return
-		case <-time.After(time.Until(time.Now().Truncate(period).Add(period))):
+		case <-time.After(beat.Until(period)):
 		}
 		if err := r.store().compact(r.ctx); err != nil && r.ctx.Err() == nil {
 			r.node.config.Logger.Warn("cannot free the space of a shard's old entries", "shard", r.number, "error", err)

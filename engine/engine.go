@@ -57,7 +57,8 @@ type Engine struct {
 	reclaimFrom   atomic.Uint32 // the stripe at which reclaim goes on
 	noneExpiredAt atomic.Int64  // the millisecond at which it last found nothing
 
-	tokens tokenSweeper
+	tokens         tokenSweeper
+	usedSinceSweep atomic.Bool
 
 	stopSweeper func()
 }

@@ -2,9 +2,11 @@ package engine
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"rlserver/engine/internal/store"
+	"rlserver/internal/beat"
 )
 
 // An expired key is gone for every reader at once, since Tx.find checks its
@@ -13,7 +15,8 @@ import (
 const (
 	// The sweeper rests between rounds for restFactor times as long as the
 	// last one took, within these bounds. Millions of keys that expire at an
-	// even pace are then swept in batches, not continuously.
+	// even pace are then swept in batches, not continuously. The sweepers of a
+	// process all wake at multiples of minSweepRest.
 	minSweepRest = 100 * time.Millisecond
 	maxSweepRest = time.Second
 	restFactor   = 20
@@ -30,19 +33,20 @@ func (e *Engine) startSweeper() (stop func()) {
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		tx := e.NewTx()
-		rest := time.NewTimer(minSweepRest)
+		s := sweeper{tx: e.NewTx()}
+		s.tx.sweeps = true
+		timer := time.NewTimer(minSweepRest)
 		for {
 			select {
 			case <-ctx.Done():
 				return
-			case <-rest.C:
+			case <-timer.C:
 			}
 			start := time.Now()
 			e.keepTime(ctx)
-			tx.sweep(ctx)
-			tx.sweepAllTokens(ctx)
-			rest.Reset(min(max(restFactor*time.Since(start), minSweepRest), maxSweepRest))
+			s.sweepUnlessIdle(ctx)
+			rest := min(restFactor*time.Since(start), maxSweepRest-minSweepRest)
+			timer.Reset(rest.Truncate(minSweepRest) + beat.Until(minSweepRest))
 		}
 	}()
 	return func() {
@@ -51,9 +55,39 @@ func (e *Engine) startSweeper() (stop func()) {
 	}
 }
 
+// A sweeper remembers its last round.
+type sweeper struct {
+	tx      *Tx
+	sweptAt Instant
+	dueSoon bool // some key was to expire within maxSweepRest
+	skipped int
+}
+
+// sweepUnlessIdle sweeps only once in maxSweepRest while no key is used or expires.
+func (s *sweeper) sweepUnlessIdle(ctx context.Context) {
+	const mostSkipped = int(maxSweepRest/minSweepRest) - 1
+	e := s.tx.engine
+	now := e.Now()
+	busy := e.usedSinceSweep.Swap(false) || s.dueSoon || !e.memory.roomy()
+	if !busy && s.skipped < mostSkipped && now.base == s.sweptAt.base && now.Sub(s.sweptAt) < maxSweepRest {
+		s.skipped++
+		return
+	}
+	s.sweptAt, s.skipped = now, 0
+	s.dueSoon = s.tx.sweep(ctx)
+	s.tx.sweepAllTokens(ctx)
+}
+
+// noteUse is called by every Run, once its locks are held.
+func (tx *Tx) noteUse() {
+	if used := &tx.engine.usedSinceSweep; !used.Load() && !tx.sweeps {
+		used.Store(true)
+	}
+}
+
 // sweep makes one round of the keyspace, a page at a time, and gives the memory
-// that comes free back to the system.
-func (tx *Tx) sweep(ctx context.Context) {
+// that comes free back to the system. It reports whether a key expires within maxSweepRest.
+func (tx *Tx) sweep(ctx context.Context) (dueSoon bool) {
 	e := tx.engine
 	var pace pacer
 	for i := range uint(store.Stripes) {
@@ -61,12 +95,19 @@ func (tx *Tx) sweep(ctx context.Context) {
 			tx.Run(1<<i, Instant{}, func() {
 				db = e.sweepPage(tx.stripe(i), db, tx.expiryTime())
 				tx.boundChangeLog(tx.stripe(i))
+				dueSoon = dueSoon || db == allDatabases && tx.stripe(i).due(tx.now+maxSweepRest.Milliseconds())
 			})
 		}
 		for ctx.Err() == nil && e.pool.Release() {
 			pace.yield()
 		}
 	}
+	return dueSoon
+}
+
+// due reports whether a key of the stripe may have expired by a time.
+func (s *stripe) due(by int64) bool {
+	return slices.ContainsFunc(s.tables[:], func(t *store.Table) bool { return t != nil && t.Due(by) })
 }
 
 // sweepPage sweeps one page in the first database, from db on, whose round is

@@ -45,6 +45,7 @@ type Tx struct {
 	engine *Engine
 	db     int
 
+	sweeps  bool // it is the sweeper's
 	running bool
 	held    Locks
 	missed  Locks // what Extend could not get
@@ -107,6 +108,7 @@ func (tx *Tx) Run(locks Locks, at Instant, act func()) {
 	}
 	tx.running, tx.held, tx.epoch = true, locks, 0
 	defer tx.unlock()
+	tx.noteUse()
 	if locks.rest() != 0 {
 		tx.epoch = tx.engine.epochs.latest.Load()
 	}
