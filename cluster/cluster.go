@@ -30,6 +30,7 @@ import (
 	"rlserver/cluster/internal/peer"
 	"rlserver/cluster/internal/transport"
 	"rlserver/engine"
+	"rlserver/internal/beat"
 	"rlserver/internal/datadir"
 	"rlserver/persist"
 	"rlserver/rules"
@@ -106,8 +107,9 @@ type Node struct {
 	leaving  atomic.Bool
 	caughtUp atomic.Bool // at some time since it started
 
-	pace paceMeter
-	rest restCache
+	rounds rounds
+	pace   paceMeter
+	rest   restCache
 
 	ctx     context.Context
 	cancel  context.CancelFunc
@@ -205,12 +207,10 @@ func (n *Node) wakeReplicas() {
 // ticks yields at once, and then every tick until ctx ends.
 func ticks(ctx context.Context) func(yield func() bool) {
 	return func(yield func() bool) {
-		ticker := time.NewTicker(tick)
-		defer ticker.Stop()
 		for ctx.Err() == nil && yield() {
 			select {
 			case <-ctx.Done():
-			case <-ticker.C:
+			case <-time.After(beat.Until(tick)):
 			}
 		}
 	}
@@ -237,6 +237,9 @@ func (n *Node) Ready() error {
 	if n.leaving.Load() {
 		return errors.New("this node is stopping")
 	}
+	if n.stalled() {
+		return errors.New("this process is hardly being run, and a peer is: check its CPU quota")
+	}
 	if err := n.problem(); err != nil || n.caughtUp.Load() {
 		return err
 	}
@@ -246,6 +249,16 @@ func (n *Node) Ready() error {
 	}
 	n.caughtUp.Store(true)
 	return nil
+}
+
+// AwaitReady returns when Ready has returned nil, or ctx ends.
+func (n *Node) AwaitReady(ctx context.Context) error {
+	for range ticks(ctx) {
+		if n.Ready() == nil {
+			return nil
+		}
+	}
+	return ctx.Err()
 }
 
 func (n *Node) problem() error {

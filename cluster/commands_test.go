@@ -181,3 +181,17 @@ func TestSeveralShards(t *testing.T) {
 	assert.Equal(t, "+OK", c.Do("FLUSHALL"))
 	assert.Equal(t, "0", c.Do("DBSIZE"))
 }
+
+func TestAWatchIsLostWithTheLinkToItsLeader(t *testing.T) {
+	f := newFixture(t, 1)
+	f.settle()
+	via := f.follower()
+	c := via.dial()
+	require.Equal(t, "+OK", f.do(c, "WATCH a"))
+	f.rejoin(via) // this closes its connections
+	f.eventually(func() bool { return c.Do("EXISTS a") == "0" }, "it does not connect again")
+	c.Do("MULTI")
+	c.Do("INCR a")
+	assert.Equal(t, "*nil", c.Do("EXEC"))
+	assert.Equal(t, "0", c.Do("EXISTS a"))
+}

@@ -35,9 +35,11 @@ func BenchmarkCommit(b *testing.B) {
 						for i := range commits {
 							commits[i] = runOnLeader(nodes, (op*len(commits)+i)%shards)
 						}
-						for _, commit := range commits {
-							assert.NoError(b, commit.Wait())
-						}
+						awaitOn(nodes, func() {
+							for _, commit := range commits {
+								assert.NoError(b, commit.Wait())
+							}
+						})
 					}
 				})
 			}
@@ -45,6 +47,15 @@ func BenchmarkCommit(b *testing.B) {
 			b.StopTimer()
 		})
 	}
+}
+
+// awaitOn calls wait as a caller of every node.
+func awaitOn(nodes []*cluster.Node, wait func()) {
+	if len(nodes) == 0 {
+		wait()
+		return
+	}
+	nodes[0].AwaitCommits(func() { awaitOn(nodes[1:], wait) })
 }
 
 func runOnLeader(nodes []*cluster.Node, shard int) *cluster.Commit {

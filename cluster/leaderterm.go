@@ -8,6 +8,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"rlserver/engine"
+	"rlserver/internal/beat"
 	"rlserver/internal/rewrite"
 )
 
@@ -42,15 +43,13 @@ type leaderTerm struct {
 
 	mu   sync.Mutex
 	next *Commit
-	// expected is how many callers were waiting, in all, when the last change set was committed.
-	expected int
 }
 
 // A Commit is the outcome of the change set that some work will be in.
 type Commit struct {
 	done     chan struct{}
 	err      error
-	waiting  int // calls of Run
+	awaited  bool // some work is in it
 	messages []Message
 }
 
@@ -80,8 +79,8 @@ func (lt *leaderTerm) run(work func()) *Commit {
 	work()
 	lt.mu.Lock()
 	defer lt.mu.Unlock()
-	lt.next.waiting++
-	if lt.next.waiting == 1 || lt.next.waiting == lt.expected {
+	if !lt.next.awaited {
+		lt.next.awaited = true
 		nudge(lt.wake)
 	}
 	return lt.next
@@ -94,40 +93,15 @@ func (lt *leaderTerm) close() {
 	lt.open = false
 }
 
-// expect is told how many callers waited for the change set that has just been committed.
-func (lt *leaderTerm) expect(answered int) {
-	lt.mu.Lock()
-	defer lt.mu.Unlock()
-	lt.expected = answered + lt.next.waiting
-}
-
-// awaitBatch gives the clients that have just been answered a moment to send their
-// next commands. Otherwise they split into two groups whose entries alternate, and
-// each node syncs twice as often.
-func (lt *leaderTerm) awaitBatch() {
-	const manyCallers, moment = 8, time.Millisecond
-	missing := func() bool {
-		lt.mu.Lock()
-		defer lt.mu.Unlock()
-		return lt.expected >= manyCallers && lt.next.waiting < lt.expected
-	}
-	if !missing() {
-		return
-	}
-	for lt.timer.Reset(moment); missing(); {
-		select {
-		case <-lt.wake:
-		case <-lt.timer.C:
-			return
-		}
-	}
-}
-
 func (lt *leaderTerm) takeCommit() *Commit {
 	lt.mu.Lock()
 	defer lt.mu.Unlock()
 	commit := lt.next
 	lt.next = newCommit()
+	select {
+	case <-lt.wake: // it was for this commit
+	default:
+	}
 	return commit
 }
 
@@ -184,11 +158,11 @@ func (r *replica) commitLoop(lt *leaderTerm) (target *Member) {
 		if lt.schedule.Rewriting() {
 			lt.timer.Reset(rewriteEvery)
 		} else {
-			lt.timer.Reset(idleEvery)
+			lt.timer.Reset(beat.Until(idleEvery))
 		}
 		select {
 		case <-lt.wake:
-			lt.awaitBatch()
+			r.node.rounds.await()
 		case <-lt.timer.C:
 		case <-r.raft.LeaderCh():
 		case <-r.ctx.Done():
@@ -223,8 +197,8 @@ func (m *machine) becomeLeader(term uint64) *leaderTerm {
 
 // commit proposes what has changed, waits for it, and reports whether the term goes on.
 func (r *replica) commit(lt *leaderTerm) bool {
-	commit := lt.takeCommit()
-	entries, ok := r.machine.nextEntries(lt, commit.waiting > 0)
+	commit, start := lt.takeCommit(), time.Now()
+	entries, ok := r.machine.nextEntries(lt, commit.awaited)
 	ok = ok && r.leadsIn(lt.term) && r.ctx.Err() == nil
 	for i := 0; ok && i < len(entries); i++ {
 		proposal := r.raft.ApplyLog(raft.Log{Data: entries[i]}, 0)
@@ -235,7 +209,9 @@ func (r *replica) commit(lt *leaderTerm) bool {
 		commit.finish(ErrUncertain)
 		return false
 	}
-	lt.expect(commit.waiting)
+	if commit.awaited {
+		r.node.rounds.committed(time.Since(start))
+	}
 	r.node.broadcast(commit.messages)
 	commit.finish(nil)
 	return true

@@ -5,6 +5,7 @@ import (
 	"math/bits"
 	"math/rand/v2"
 	"runtime"
+	"slices"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -30,6 +31,14 @@ const (
 	paceSamples = 24 // about 3 s
 	lateAfter   = 10 * time.Millisecond
 )
+
+// stalled reports whether clients would do better on a peer. When every node is
+// stalled, none says so, or a load balancer would have nowhere to send them.
+func (n *Node) stalled() bool {
+	return n.pace.load() == Stalled && slices.ContainsFunc(n.peers.reports(n.self.Load().Cluster), func(peer *Report) bool {
+		return peer.Pace == Prompt && !peer.Leaving
+	})
+}
 
 // A paceMeter keeps a node's Pace.
 type paceMeter struct {

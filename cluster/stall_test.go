@@ -29,3 +29,19 @@ func TestPace(t *testing.T) {
 	assert.Equal(t, Stalled, after(30, 4, 10), "it has to recover well before it leads again")
 	assert.Equal(t, Prompt, after(30, 0, 10))
 }
+
+func TestAStalledNodeIsNotReadyWhileAPeerIsPrompt(t *testing.T) {
+	n, peer := new(Node), new(remote)
+	n.self.Store(&identity{Cluster: "c"})
+	n.shards.Store(&[]*Shard{})
+	n.peers.byAddr.Store(&map[string]*remote{"peer": peer})
+	n.caughtUp.Store(true)
+	ready := func(own, theirs Pace) error {
+		n.pace.pace.Store(int32(own))
+		peer.report.Store(&Report{Cluster: "c", Pace: theirs})
+		return n.Ready()
+	}
+	assert.ErrorContains(t, ready(Stalled, Prompt), "hardly being run")
+	assert.NoError(t, ready(Stalled, Stalled), "clients have nowhere better to go")
+	assert.NoError(t, ready(Middling, Prompt))
+}

@@ -64,4 +64,9 @@ func (r transportReplica) ReplicatesTo(member raft.ServerID, term uint64) bool {
 	return slices.ContainsFunc(r.servers(), func(s raft.Server) bool { return s.ID == member }) && r.leadsIn(term)
 }
 
+func (r transportReplica) RequestHeartbeat() {
+	<-r.started
+	r.raft.VerifyLeader() // only for that effect: the transport's heartbeats verify nothing
+}
+
 func (r transportReplica) TransferStuck() bool { return r.transferStuck.Load() }

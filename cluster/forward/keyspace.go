@@ -167,6 +167,9 @@ type localJob struct {
 
 // runAll runs every job before it waits for any, so that their commits overlap.
 func (k *Keyspace) runAll(jobs []localJob) {
+	if len(jobs) == 0 {
+		return
+	}
 	size := 0
 	for i := range jobs {
 		size += jobs[i].work.Size()
@@ -179,14 +182,16 @@ func (k *Keyspace) runAll(jobs []localJob) {
 	for i := range jobs {
 		jobs[i].commit = jobs[i].shard.run(jobs[i].work)
 	}
-	for i := range jobs {
-		switch j := &jobs[i]; {
-		case j.commit == nil:
-			j.outcome = notRun
-		case j.commit.Wait() != nil:
-			j.outcome = uncertain
-		default:
-			j.outcome = committed
+	k.node.AwaitCommits(func() {
+		for i := range jobs {
+			switch j := &jobs[i]; {
+			case j.commit == nil:
+				j.outcome = notRun
+			case j.commit.Wait() != nil:
+				j.outcome = uncertain
+			default:
+				j.outcome = committed
+			}
 		}
-	}
+	})
 }

@@ -72,7 +72,18 @@ func serve(ctx context.Context, opts *options, logger *slog.Logger) (err error) 
 		go srv.Serve(l.Listener, l.tls)
 	}
 	monitor.Show(svc)
-	logger.Info("ready", "version", version, "pid", os.Getpid(), "auth", opts.RequirePass != "", "dir", opts.Dir, "maxmemory", config.MaxMemory)
+	logReady := func() {
+		logger.Info("ready", "version", version, "pid", os.Getpid(), "auth", opts.RequirePass != "", "dir", opts.Dir, "maxmemory", config.MaxMemory)
+	}
+	if node := config.Cluster; node == nil {
+		logReady()
+	} else {
+		go func() {
+			if node.AwaitReady(ctx) == nil {
+				logReady()
+			}
+		}()
+	}
 
 	select {
 	case <-ctx.Done():

@@ -24,6 +24,8 @@ type Replica interface {
 	CommitIndex() uint64
 	// ReplicatesTo reports whether the replica leads in a term, with a member as a follower.
 	ReplicatesTo(member raft.ServerID, term uint64) bool
+	// RequestHeartbeat has Raft send each follower's next heartbeat without its usual pause.
+	RequestHeartbeat()
 	// TransferStuck reports whether a leadership transfer has timed out, and still blocks new entries.
 	TransferStuck() bool
 }
@@ -37,6 +39,7 @@ type Endpoint struct {
 	rpcs      chan raft.RPC
 	ctx       context.Context
 	cancel    context.CancelFunc
+	requested lastHeard // when Replica.RequestHeartbeat was last called
 
 	mu      sync.Mutex
 	targets map[raft.ServerID]*target
@@ -91,8 +94,8 @@ func (e *Endpoint) target(id raft.ServerID) *target {
 	return to
 }
 
-func (to *target) call(request message) (message, error) {
-	ctx, r := to.endpoint.ctx, to.remote
+func (to *target) call(ctx context.Context, request message) (message, error) {
+	r := to.remote
 	if ctx.Err() != nil {
 		return message{}, raft.ErrTransportShutdown
 	}
@@ -150,7 +153,7 @@ func (e *Endpoint) AppendEntries(id raft.ServerID, _ raft.ServerAddress, args *r
 func (to *target) callUntilDelivered(request message) (message, error) {
 	e := to.endpoint
 	for {
-		reply, err := to.call(request)
+		reply, err := to.call(e.ctx, request)
 		if err == nil || !e.replica.ReplicatesTo(to.id, request.term) || e.replica.TransferStuck() {
 			return reply, err
 		}
@@ -164,23 +167,26 @@ func (to *target) callUntilDelivered(request message) (message, error) {
 
 // RequestPreVote implements raft.WithPreVote.
 func (e *Endpoint) RequestPreVote(id raft.ServerID, _ raft.ServerAddress, args *raft.RequestPreVoteRequest, response *raft.RequestPreVoteResponse) error {
-	reply, err := e.target(id).call(message{kind: kindPreVote, term: args.Term, index: args.LastLogIndex, logTerm: args.LastLogTerm})
+	reply, err := e.target(id).call(e.ctx, message{kind: kindPreVote, term: args.Term, index: args.LastLogIndex, logTerm: args.LastLogTerm})
 	*response = raft.RequestPreVoteResponse{Term: reply.term, Granted: reply.succeeded()}
 	return err
 }
 
 // RequestVote implements raft.Transport.
 func (e *Endpoint) RequestVote(id raft.ServerID, _ raft.ServerAddress, args *raft.RequestVoteRequest, response *raft.RequestVoteResponse) error {
-	reply, err := e.target(id).call(message{
+	reply, err := e.target(id).call(e.ctx, message{
 		kind: kindVote, flags: flagIf(args.LeadershipTransfer, flagTransfer), term: args.Term, index: args.LastLogIndex, logTerm: args.LastLogTerm,
 	})
 	*response = raft.RequestVoteResponse{Term: reply.term, Granted: reply.succeeded()}
 	return err
 }
 
-// TimeoutNow implements raft.Transport.
+// TimeoutNow implements raft.Transport. The group takes no entries until it returns,
+// so it waits no longer for a target that has died than an election would.
 func (e *Endpoint) TimeoutNow(id raft.ServerID, _ raft.ServerAddress, _ *raft.TimeoutNowRequest, _ *raft.TimeoutNowResponse) error {
-	_, err := e.target(id).call(message{kind: kindTimeoutNow})
+	ctx, cancel := context.WithTimeout(e.ctx, e.transport.config.Silence)
+	defer cancel()
+	_, err := e.target(id).call(ctx, message{kind: kindTimeoutNow})
 	return err
 }
 

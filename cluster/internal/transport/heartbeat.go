@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
+
+	"rlserver/internal/beat"
 )
 
 // Raft has a goroutine for each follower of each group that sends a heartbeat and waits
@@ -18,6 +20,9 @@ import (
 // peer has lately been heard from on any connection and has not disowned the member.
 // Raft uses that success only to decide when a leader with no quorum steps down.
 //
+// Between calls, Raft's goroutine would sleep for a random time, and those timers would wake
+// an idle node hundreds of times a second. So a call asks for the next to come at once.
+//
 // A heartbeat also carries the commit index, so an idle group needs no other traffic.
 
 var errSilent = errors.New("the follower has not answered heartbeats")
@@ -27,11 +32,15 @@ func (to *target) heartbeat(term uint64) error {
 	r := to.remote
 	r.mu.Lock()
 	to.enrol(term, 0)
-	beat := to.nextBeat
+	sent := to.nextBeat
 	r.mu.Unlock()
+	if e := to.endpoint; !e.requested.within(r.transport.config.Tick / 2) { // once serves every follower
+		e.requested.set(new(time.Now()))
+		e.replica.RequestHeartbeat()
+	}
 
 	select {
-	case <-beat: // closed already if Raft's goroutine is late, so that it is not made later
+	case <-sent: // closed already if Raft's goroutine is late, so that it is not made later
 	case <-to.endpoint.ctx.Done():
 		return raft.ErrTransportShutdown
 	}
@@ -68,8 +77,6 @@ func (to *target) enrol(term, match uint64) {
 // sendHeartbeats runs until this node leads no follower on the peer.
 func (r *remote) sendHeartbeats() {
 	t := r.transport
-	ticker := time.NewTicker(t.config.Tick)
-	defer ticker.Stop()
 	var (
 		beats []message
 		conn  *clientConn
@@ -77,7 +84,7 @@ func (r *remote) sendHeartbeats() {
 	)
 	for {
 		select {
-		case <-ticker.C:
+		case <-time.After(beat.Until(t.config.Tick)):
 		case <-t.ctx.Done():
 			return
 		}
@@ -165,19 +172,19 @@ func (r *remote) noteRefusal(reply *message) {
 }
 
 // receiveHeartbeat replies to each heartbeat that it refuses, and to the last of a tick.
-func (c *serverConn) receiveHeartbeat(beat *message) error {
-	e := c.transport.endpoint(beat.route)
+func (c *serverConn) receiveHeartbeat(request *message) error {
+	e := c.transport.endpoint(request.route)
 	// Heartbeats must not fill the queue of a Raft that is busy.
 	if e != nil && len(e.rpcs) < maxQueuedRPCs/4 {
-		_, _ = e.submit(beat, nil)
+		_, _ = e.submit(request, nil)
 	}
-	last := beat.flags&flagMore == 0
+	last := request.flags&flagMore == 0
 	if e != nil && !last {
 		return nil
 	}
 	c.writing.Lock()
 	defer c.writing.Unlock()
-	c.out.encode(&message{kind: kindHeartbeatReply, flags: flagIf(e != nil, flagSuccess), route: beat.route})
+	c.out.encode(&message{kind: kindHeartbeatReply, flags: flagIf(e != nil, flagSuccess), route: request.route})
 	if last {
 		return c.out.flush()
 	}

@@ -99,6 +99,8 @@ func (r *testReplica) ReplicatesTo(_ raft.ServerID, term uint64) bool {
 	return running == nil || running.State() == raft.Leader && running.CurrentTerm() == term
 }
 
+func (*testReplica) RequestHeartbeat() {}
+
 func (*testReplica) TransferStuck() bool { return false }
 
 func (n *testNode) open(group byte) *Endpoint {
@@ -255,4 +257,11 @@ func TestEntriesReachAMemberAsSoonAsItIsBack(t *testing.T) {
 	time.Sleep(50 * time.Millisecond)
 	accept(receive(t, nodes[1].open(0)))
 	require.NoError(t, <-done)
+}
+
+func TestTimeoutNowGivesUpOnASilentTargetAsSoonAsAnElectionWould(t *testing.T) {
+	nodes := newNodes(t, "a", "b")
+	nodes[1].open(0) // nothing takes its requests
+	err := nodes[0].open(0).TimeoutNow("b", "b", new(raft.TimeoutNowRequest), new(raft.TimeoutNowResponse))
+	assert.ErrorIs(t, err, context.DeadlineExceeded)
 }
