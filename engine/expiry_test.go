@@ -3,6 +3,7 @@ package engine_test
 import (
 	"fmt"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -68,6 +69,25 @@ func TestExpiryNeverLandsInsideADecision(t *testing.T) {
 			require.NoError(t, tx.Decide(key, &r, &second))
 			require.True(t, first.Allowed)
 			require.Equal(t, limit.Decision{Limit: 1, RetryAfterMs: r.Window.Milliseconds(), ResetAtMs: first.ResetAtMs}, second)
+		})
+	}
+}
+
+func TestAnIdleEngineStillFreesKeysPromptly(t *testing.T) {
+	for _, window := range []time.Duration{50 * time.Millisecond, 550 * time.Millisecond, 3250 * time.Millisecond} {
+		synctest.Test(t, func(t *testing.T) {
+			f := newFixture(t)
+			idleFor := func(d time.Duration) {
+				const step = 10 * time.Millisecond
+				for range d / step {
+					f.clock.Advance(step)
+					time.Sleep(step)
+				}
+			}
+			idleFor(2250 * time.Millisecond)
+			f.charge("key", per(kinds["fixed"], 1, window))
+			idleFor(window + 110*time.Millisecond)
+			assert.Zero(t, f.stats().Databases[0].Keys, window)
 		})
 	}
 }
