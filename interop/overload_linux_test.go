@@ -76,6 +76,10 @@ var hoards = map[string]hoard{
 		_ = c.Conn.SetWriteDeadline(time.Now().Add(3 * time.Second))
 		_, _ = io.WriteString(c.Conn, resptest.Encode("MSET", "a", mebi, "b", mebi, "c", mebi, "d", mebi, "e", mebi)[:5<<20])
 	}},
+	"many short words": {300, func(_ *testing.T, c *resptest.Client) {
+		sendQuietly(c, 1, append([]string{"EXISTS"}, make([]string, 10_000)...)...)
+		_, _ = c.TryReceive() // and then it stays idle
+	}},
 	"subscriptions": {4, func(_ *testing.T, c *resptest.Client) {
 		_ = c.Conn.SetWriteDeadline(time.Now().Add(3 * time.Second))
 		for i := range 15_000 {

@@ -71,7 +71,7 @@ func (c *conn) serve() {
 	}
 	c.closed = true
 	c.account.SetServing(false)
-	c.pipeline.close()
+	c.release()
 	if secure, ok := c.stream.(*tls.Conn); ok {
 		_ = secure.CloseWrite() // the client may be gone
 	}

@@ -19,7 +19,8 @@ func newPipeline(s *Server, client command.Client, account *budget.Account) pipe
 	return pipeline{resp.Reader{Memory: account.NewClaim()}, s.service.Commands.NewSession(client, account)}
 }
 
-func (p *pipeline) close() {
+// release ends the session, and gives back all memory.
+func (p *pipeline) release() {
 	p.session.Close()
 	p.in.Memory.Set(0)
 }

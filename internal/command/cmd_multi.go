@@ -4,6 +4,7 @@ import (
 	"errors"
 
 	"rlserver/engine"
+	"rlserver/internal/budget"
 )
 
 func transactionCommands() []*command {
@@ -40,6 +41,11 @@ func exec(c *Context, _ [][]byte) error {
 			return codedError("EXECABORT Transaction discarded because of: " + err.Error())
 		}
 		locks |= calls[i].locks
+	}
+	// EXEC cannot wait for memory and run again, so a small one must find room however
+	// many replies are before it.
+	if c.wire.Len() > budget.SmallBytes/2 {
+		c.wire.Reserve(budget.SmallBytes / 2)
 	}
 	// The clock is read anew, as for a script, which may be among the calls.
 	return c.tx.Change(locks, engine.Instant{}, func() {

@@ -11,8 +11,8 @@ import (
 type clientState struct {
 	name, libName, libVersion string
 
-	db, channels int
-	queued       int // -1 outside a transaction
+	db, channels int32
+	queued       int32 // -1 outside a transaction
 	resp3        bool
 	last         *command
 	activeAt     engine.Instant
@@ -24,10 +24,10 @@ func (s *Session) post() {
 	s.ctx.postCount()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.seen.db, s.seen.resp3, s.seen.last, s.seen.activeAt = s.ctx.tx.DB(), s.wire.RESP3(), s.ctx.cmd, s.ctx.now
-	s.seen.channels, s.seen.queued = len(s.channels()), -1
+	s.seen.db, s.seen.resp3, s.seen.last, s.seen.activeAt = int32(s.ctx.tx.DB()), s.wire.RESP3(), s.ctx.cmd, s.ctx.now
+	s.seen.channels, s.seen.queued = int32(len(s.channels())), -1
 	if s.multi.open {
-		s.seen.queued = len(s.multi.calls)
+		s.seen.queued = int32(len(s.multi.calls))
 	}
 }
 

@@ -135,18 +135,20 @@ func fullPool() *budget.Pool {
 }
 
 func TestModestTransactionsRunInAFullPool(t *testing.T) {
-	f := newFixture(t)
-	f.memory = fullPool()
-	c, value := f.connect(), strings.Repeat("x", 100)
-	long := slices.Concat([]string{"WATCH" + strings.Repeat(" k", 100), "MULTI"}, slices.Repeat([]string{"INCR n"}, 200), []string{"EXEC"})
-	replies := c.do(long...)
-	assert.Equal(t, "+OK", replies[0])
-	assert.Regexp(t, `^\*200 :1 .* :200$`, replies[len(replies)-1])
+	onBothBackends(t, func(t *testing.T, backend func(*Config)) {
+		f := newFixture(t, backend)
+		f.memory = fullPool()
+		c, value := f.connect(), strings.Repeat("x", 100)
+		long := slices.Concat([]string{"WATCH" + strings.Repeat(" k", 100), "MULTI"}, slices.Repeat([]string{"INCR n"}, 200), []string{"EXEC"})
+		replies := c.do(long...)
+		assert.Equal(t, "+OK", replies[0])
+		assert.Regexp(t, `^\*200 :1 .* :200$`, replies[len(replies)-1])
 
-	c.do("SET k " + value)
-	for reply := range slices.Chunk(c.do(slices.Repeat([]string{"MULTI", "GET k", "EXEC"}, 200)...), 3) {
-		require.Equal(t, "*1 $100 "+value, reply[2])
-	}
+		c.do("SET k " + value)
+		for reply := range slices.Chunk(c.do(slices.Repeat([]string{"MULTI", "GET k", "EXEC"}, 200)...), 3) {
+			require.Equal(t, "*1 $100 "+value, reply[2])
+		}
+	})
 }
 
 func TestKeysClaimsItsMemoryBeforeItGathersNames(t *testing.T) {

@@ -112,7 +112,7 @@ func (s *Session) exec(exec *call) {
 	case t.aborted:
 		s.Fail(codedError("EXECABORT Transaction discarded because of previous errors."))
 	default:
-		// EXEC cannot wait for memory and run again, so leave it the room that is never refused.
+		// Send the earlier replies first, or EXEC would reserve its room on top of them.
 		if s.wire.Len() > budget.SmallBytes/2 && s.wire.Memory.Tight() {
 			s.flush()
 		}

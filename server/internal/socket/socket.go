@@ -31,9 +31,11 @@ type Socket struct {
 	Conn
 	raw syscall.RawConn
 
-	backlog    backlog
-	backlogged atomic.Bool
-	attempt    writeAttempt
+	stallTimeout time.Duration
+	account      *budget.Account
+	backlog      *backlog // nil until the kernel first has no room
+	backlogged   atomic.Bool
+	attempt      writeAttempt
 
 	deadlineMu sync.Mutex
 	deadline   time.Time // from SetReadDeadline
@@ -52,9 +54,7 @@ func New(nc net.Conn, stallTimeout time.Duration, account *budget.Account) (*Soc
 	if err != nil {
 		return nil, err
 	}
-	s := &Socket{Conn: conn, raw: raw}
-	s.backlog.stallTimeout, s.backlog.account = stallTimeout, account
-	s.backlog.shrunk.L = &s.backlog.mu
+	s := &Socket{Conn: conn, raw: raw, stallTimeout: stallTimeout, account: account}
 	s.attempt.do = s.attempt.write
 	return s, nil
 }
@@ -96,7 +96,7 @@ func (s *Socket) Finish() error {
 
 	var discard sync.WaitGroup
 	discard.Go(func() { _, _ = io.Copy(io.Discard, s.Conn) })
-	err := s.backlog.waitBelow(0)
+	err := s.WaitBelow(0)
 	_ = s.CloseWrite()
 	_ = s.SetReadDeadline(time.Now().Add(lingerTime))
 	discard.Wait()

@@ -20,8 +20,7 @@ const chunkBytes = 64 << 10
 // A backlog is bytes that the kernel had no room for. While there are any, a
 // goroutine is sending them.
 type backlog struct {
-	stallTimeout time.Duration
-	account      *budget.Account
+	account *budget.Account
 
 	mu     sync.Mutex
 	shrunk sync.Cond
@@ -42,7 +41,11 @@ func (s *Socket) Write(p []byte) (int, error) {
 			return sent, err
 		}
 	}
-	b := &s.backlog
+	if s.backlog == nil {
+		s.backlog = &backlog{account: s.account}
+		s.backlog.shrunk.L = &s.backlog.mu
+	}
+	b := s.backlog
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.err != nil {
@@ -59,7 +62,12 @@ func (s *Socket) Write(p []byte) (int, error) {
 func (s *Socket) Backlogged() bool { return s.backlogged.Load() }
 
 // WaitBelow waits until at most n bytes are in the backlog, or sending fails.
-func (s *Socket) WaitBelow(n int) error { return s.backlog.waitBelow(n) }
+func (s *Socket) WaitBelow(n int) error {
+	if !s.backlogged.Load() {
+		return nil
+	}
+	return s.backlog.waitBelow(n)
+}
 
 // A writeAttempt carries one write through syscall.RawConn. A closure would
 // allocate on every call.
@@ -93,7 +101,7 @@ func (s *Socket) tryWrite(p []byte) (int, error) {
 }
 
 func (s *Socket) sendBacklog() {
-	b := &s.backlog
+	b := s.backlog
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	defer b.shrunk.Broadcast()
@@ -101,7 +109,7 @@ func (s *Socket) sendBacklog() {
 		chunk := b.chunks[0]
 		b.chunks[0], b.chunks = nil, b.chunks[1:]
 		b.mu.Unlock()
-		err := sendWithin(s.Conn, chunk, b.stallTimeout)
+		err := sendWithin(s.Conn, chunk, s.stallTimeout)
 		if err != nil {
 			s.Abort() // wakes the reader
 		}
