@@ -6,20 +6,27 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"rlserver/engine"
+	"rlserver/engine/enginetest"
 	"rlserver/internal/resptest"
+	"rlserver/persist"
 	"rlserver/rules"
 )
 
-func openRules(t *testing.T, text string) *rules.File {
-	t.Helper()
-	path := filepath.Join(t.TempDir(), "rules.toml")
-	require.NoError(t, os.WriteFile(path, []byte(text), 0o600))
+func openRules(tb testing.TB, text string) *rules.File {
+	tb.Helper()
+	return openRulesAt(tb, filepath.Join(tb.TempDir(), "rules.toml"), text)
+}
+
+func openRulesAt(tb testing.TB, path, text string) *rules.File {
+	tb.Helper()
+	require.NoError(tb, os.WriteFile(path, []byte(text), 0o600))
 	file, err := rules.Open(path)
-	require.NoError(t, err)
+	require.NoError(tb, err)
 	return file
 }
 
@@ -35,14 +42,41 @@ func TestDecisionsAreCountedByRule(t *testing.T) {
 	assert.Equal(t, engine.Outcomes{Admitted: 8}, file.Rules().All()[1].Outcomes())
 }
 
+func TestARefusalIsCountedOnlyByTheRuleThatRefused(t *testing.T) {
+	file := openRules(t, "[rules]\n'a:*' = '5/minute'\nb = '1/minute'")
+	client := newFixture(t, setup{Rules: file}).dial()
+	for range 3 {
+		client.Do("RL.CHECK a:1 AND b AND a:2")
+	}
+	assert.Equal(t, engine.Outcomes{Admitted: 1}, file.Rules().All()[0].Outcomes())
+	assert.Equal(t, engine.Outcomes{Admitted: 1, Refused: 2}, file.Rules().All()[1].Outcomes())
+}
+
+func TestAnOverrideSurvivesARestart(t *testing.T) {
+	clock, opts := new(enginetest.Clock), persist.Options{Dir: "/dir", FS: vfs.NewMem()}
+	f, stop := newDiskFixture(t, clock, opts)
+	c := f.dial()
+	require.Equal(t, "+OK", c.Do("RL.OVERRIDE k 2/hour FOR 1d"))
+	require.Regexp(t, `^\[1 2 1 `, c.Do("RL.CHECK k"))
+	stop()
+	f, _ = newDiskFixture(t, clock, opts)
+	assert.Regexp(t, `^\[1 2 0 `, f.dial().Do("RL.CHECK k"))
+}
+
 func TestRulesAndGroupsDoNotAllocate(t *testing.T) {
 	f := newFixture(t, setup{Rules: openRules(t, `[rules]
 		"one:*" = "sliding 500 1m lockout 1m"
 		"many:*" = ["bucket 500 1s", "fixed 100000 month tz Asia/Tokyo", "sliding 5 1m shadow"]
-		free = "unlimited"`)})
+		"units:*" = ["500/minute", "9k/minute of tokens"]
+		free = "unlimited"
+		[plans]
+		pro = "900/minute"`)})
 	c := newOffline(f.Server)
+	require.Equal(t, "+OK", f.dial().Do("RL.ASSIGN one:2 pro"))
+	require.Equal(t, "+OK", f.dial().Do("RL.OVERRIDE one:2 5/s"))
 	for _, command := range []string{
-		"RL.CHECK one:1", "RL.CHECK many:1 COST 2", "RL.CHECK free",
+		"RL.CHECK one:1", "RL.CHECK many:1 COST 2", "RL.CHECK free", "RL.CHECK one:2",
+		"RL.CHECK units:1 AND free AND other PLAN pro COST tokens 3",
 		"RL.ALL a SLIDING 500 1s AND a FIXED 10000 month TZ Asia/Tokyo AND b COUNTER 5000 1m COST 3",
 	} {
 		request := []byte(resptest.Encode(strings.Fields(command)...))

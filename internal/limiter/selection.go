@@ -50,6 +50,26 @@ func (s *selection) copyPart(from *selection, i int) {
 	s.parts, s.sources = append(s.parts, from.parts[i]), append(s.sources, from.sources[i])
 }
 
+// inCallOrder joins some selections, and sorts their parts by their places in the call.
+func inCallOrder(selections []*selection) (joined selection) {
+	type position struct {
+		in   *selection
+		part int
+	}
+	var order []position
+	for _, s := range selections {
+		for i := range s.parts {
+			order = append(order, position{s, i})
+		}
+	}
+	slices.SortStableFunc(order, func(a, b position) int { return a.in.sources[a.part].place - b.in.sources[b.part].place })
+	joined.parts, joined.sources = make([]engine.Part, 0, len(order)), make([]source, 0, len(order))
+	for _, at := range order {
+		joined.copyPart(at.in, at.part)
+	}
+	return joined
+}
+
 func (s *selection) empty() {
 	for i := range s.parts {
 		s.parts[i].Key = engine.Key{}

@@ -89,17 +89,15 @@ func (s *split) ask(a action) {
 	}
 	s.run(s.legs, a)
 
-	var all selection
+	var found []*selection
 	for _, g := range s.legs {
 		if g.err != nil {
 			return
 		}
-		for i := range g.shared.parts {
-			all.copyPart(&g.shared, i)
-			all.dropRepeats(1)
-		}
-		g.shared = selection{}
+		found = append(found, &g.shared)
 	}
+	all := inCallOrder(found)
+	all.dropRepeats(len(all.parts))
 	// Of a call that is refused already, a shared count only adds to the verdict.
 	if !s.passes() {
 		a = probe
@@ -246,24 +244,16 @@ func (g *leg) queues() bool {
 
 // collect returns the parts of the legs that answered, and the waits of those that refused.
 func (s *split) collect() (decided selection, refusals []int64) {
-	type position struct {
-		leg  *leg
-		part int
-	}
-	var order []position
+	var answered []*selection
 	for _, g := range s.legs {
-		for i := 0; g.err == nil && i < len(g.parts); i++ {
-			order = append(order, position{g, i})
+		if g.err != nil {
+			continue
 		}
-		if g.err == nil && !g.verdict.Allowed {
+		if answered = append(answered, &g.selection); !g.verdict.Allowed {
 			refusals = append(refusals, g.verdict.RetryAfterMs)
 		}
 	}
-	slices.SortStableFunc(order, func(a, b position) int { return a.leg.sources[a.part].place - b.leg.sources[b.part].place })
-	for _, at := range order {
-		decided.copyPart(&at.leg.selection, at.part)
-	}
-	return decided, refusals
+	return inCallOrder(answered), refusals
 }
 
 // failure returns the call's error. A refusal stands though another shard is down
