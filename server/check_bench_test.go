@@ -22,8 +22,8 @@ const benchRules = `[plans]
 	"team:*" = ["1000000k/minute", "1000000k/minute of tokens", "1000000000k/month of microusd"]
 	"org:*"  = ["1000000k/minute of tokens", "1000000000k/month of microusd", "lease 500 2m"]`
 
-// BenchmarkCheck is BenchmarkBatch for what rules add. Each line of "direct" and
-// "assigned" is on a million keys that are on a plan. An operation of "gateway" is two commands.
+// BenchmarkCheck is BenchmarkBatch for what rules add. All but "gateway", in which an
+// operation is two commands, use a million keys. Those are all on a plan.
 func BenchmarkCheck(b *testing.B) {
 	const keys = 1_000_000
 	for name, line := range map[string]func() string{

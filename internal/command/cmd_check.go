@@ -2,6 +2,7 @@ package command
 
 import (
 	"errors"
+	"slices"
 	"sync"
 
 	"rlserver/engine"
@@ -52,18 +53,18 @@ func parseCheck(r *limiter.Check, keys []engine.Key, args [][]byte) error {
 	if len(keys) > limiter.MaxKeys {
 		return limiter.ErrTooManyKeys
 	}
-	r.Keys = r.Keys[:0]
+	r.Keys = slices.Grow(r.Keys[:0], len(keys))[:len(keys)]
 	rest, more := args[1:], true
-	for _, key := range keys {
+	for i := range keys {
 		var words [][]byte
-		r.Keys = append(r.Keys, limiter.Subject{Key: key})
+		r.Keys[i].Key, r.Keys[i].Plan = keys[i], nil // in place: appending a Subject stalls the processor
 		if words, rest, more = cutSubject(rest); len(words) == 1 {
 			continue
 		}
 		if len(words) == 2 || len(words[2]) == 0 {
 			return errors.New("missing name after PLAN")
 		}
-		r.Keys[len(r.Keys)-1].Plan = words[2]
+		r.Keys[i].Plan = words[2]
 	}
 	if more {
 		return errKeyAfterAnd

@@ -14,12 +14,12 @@ import (
 type command struct {
 	name string // in lower case
 	// arity counts the name too. If negative, it is the least number of words.
-	arity   int
-	keys    keySpec
-	flags   flags
-	route   route
-	run     handler
-	merge   merger // for toAllShards
+	arity int
+	keys  keySpec
+	flags flags
+	route route
+	run   handler
+	merge merger // for toAllShards
 	// across takes the place of run, on the client's node, if a toShard command needs
 	// several shards. It has no transaction. Without it, the keys must be in one slot.
 	across  handler

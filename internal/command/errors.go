@@ -57,7 +57,9 @@ func errorText(err error) string {
 	return "ERR " + err.Error()
 }
 
-func isNoRule(err error) bool { return errors.Is(err, rules.ErrNoRule) || errors.Is(err, limiter.ErrNoRules) }
+func isNoRule(err error) bool {
+	return errors.Is(err, rules.ErrNoRule) || errors.Is(err, limiter.ErrNoRules)
+}
 
 // notOfSyntax are the errors that a command's usage would not help with.
 var notOfSyntax = []error{engine.ErrWrongType, limit.ErrTooMany, limit.ErrTooManyOverrides, limiter.ErrNoPlan, limiter.ErrNoUnit}

@@ -25,7 +25,7 @@ var (
 
 // append appends the keys in args, which have passed the arity check.
 func (k *keySpec) append(keys []engine.Key, args [][]byte) []engine.Key {
-	if k.parted {
+	if k.parted && len(args) > k.first+2 { // fewer words have no room for AND and a key
 		for rest, more := args[k.first:], true; more && len(rest) > 0; _, rest, more = k.cut(rest) {
 			keys = append(keys, engine.KeyOf(rest[0]))
 		}

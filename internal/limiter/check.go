@@ -115,13 +115,18 @@ func checkUnit(inForce *rules.Rules, unit string) error {
 
 // Forget drops r's references to the names of keys and plans, and keeps its buffers.
 func (r *Check) Forget() {
-	clear(r.Keys)
+	for i := range r.Keys {
+		r.Keys[i].Key, r.Keys[i].Plan = engine.Key{}, nil
+	}
 	r.Keys = r.Keys[:0]
 	r.chooser.empty()
 }
 
 func (r *Check) keys(yield func(engine.Key) bool) {
-	for i := 0; i < len(r.Keys) && yield(r.Keys[i].Key); i++ {
+	for i := range r.Keys {
+		if !yield(r.Keys[i].Key) {
+			return
+		}
 	}
 }
 

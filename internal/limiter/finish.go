@@ -197,7 +197,10 @@ func (s *settling) Validate() error {
 }
 
 func (s *settling) keys(yield func(engine.Key) bool) {
-	for i := 0; i < len(s.holders) && yield(s.holders[i].key); i++ {
+	for i := range s.holders {
+		if !yield(s.holders[i].key) {
+			return
+		}
 	}
 }
 

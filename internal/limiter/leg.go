@@ -65,12 +65,17 @@ func (g *leg) Validate() error {
 	if len(g.check.Keys) != len(g.places) || len(g.places)+len(g.parts) == 0 || g.action >= actions {
 		return errors.New("a leg needs an action, and keys or parts")
 	}
+	if g.earliestMs < 0 || g.earliestMs > g.latestMs {
+		return errors.New("a leg's earliest moment is after its latest")
+	}
 	if len(g.places) > 0 {
 		return g.check.Validate()
 	}
 	for i := range g.parts {
-		if p := &g.parts[i]; hasLimit(p) && p.Validate() != nil {
-			return p.Validate()
+		if p := &g.parts[i]; hasLimit(p) {
+			if err := p.Validate(); err != nil {
+				return err
+			}
 		}
 	}
 	return nil

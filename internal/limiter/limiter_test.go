@@ -40,12 +40,12 @@ func (r *remote) Do(tasks []keyspace.Task, _ *budget.Claim) {
 	}
 }
 
-func newRemote(t testing.TB) (*Limiter, *remote) {
-	t.Helper()
+func newRemote(tb testing.TB) (*Limiter, *remote) {
+	tb.Helper()
 	e := engine.New(engine.Options{Clock: new(enginetest.Clock)})
-	t.Cleanup(e.Close)
+	tb.Cleanup(e.Close)
 	parsed, err := rules.Parse([]byte("[rules]\n'login:*' = 'sliding 5 1m'"))
-	require.NoError(t, err)
+	require.NoError(tb, err)
 	keys := &remote{Local: keyspace.NewLocal(e, nil, nil)}
 	return New(keys, func() *rules.Rules { return parsed }), keys
 }
@@ -84,6 +84,36 @@ func TestRequestsAndErrorsSurviveTheWayToAnotherNode(t *testing.T) {
 	assert.ErrorContains(t, l.Do(checkOf(limit.Request{Cost: -1}, "login:ada")), "invalid cost")
 }
 
+func TestAKeyIsLookedAfterFromAnotherNode(t *testing.T) {
+	s, k := newSharded(t, 3, "a = '1/minute'\n[plans]\npro = ['fixed 5 1m keep 1h', 'lease 2 1h']"), key("a")
+	override := limit.Limit{Algorithm: limit.Bucket, Max: 9, Window: time.Hour}
+	require.NoError(t, s.Do(&Assign{Key: k, Plan: "PRO", For: time.Hour}))
+	require.NoError(t, s.Do(&Override{Key: k, Limit: override}))
+	assert.ErrorIs(t, s.Do(&Assign{Key: k, Plan: "gold"}), ErrNoPlan)
+	s.check("a | ID first")
+	s.clock.Advance(time.Minute)
+	s.check("a | ID second")
+	require.NoError(t, s.sites[2].Engine.Ban("a", time.Minute))
+
+	inspect := &Inspect{Key: k}
+	require.NoError(t, s.Do(inspect))
+	require.NoError(t, s.sites[2].Engine.Use("a", func(tx *engine.Tx, k engine.Key) error {
+		want, err := tx.Report(k)
+		assert.Equal(t, want, inspect.Report)
+		return err
+	}))
+	assert.Equal(t, "pro", string(inspect.Report.Plan))
+	assert.Len(t, inspect.Report.Closed, 1)
+
+	unban, reset := &Unban{Key: k}, &Reset{Key: k}
+	require.NoError(t, s.Do(unban))
+	require.NoError(t, s.Do(reset))
+	assert.True(t, unban.Had && reset.Had)
+	require.NoError(t, s.Do(&Override{Key: k, None: true}))
+	require.NoError(t, s.Do(&Assign{Key: k}))
+	assert.Equal(t, int64(1), s.remaining("a"))
+}
+
 // A field that is added to one of these types, and not to the codec, fails here.
 func TestEveryFieldTravels(t *testing.T) {
 	random := rand.New(rand.NewSource(1))
@@ -105,6 +135,15 @@ func TestEveryFieldTravels(t *testing.T) {
 func FuzzDecode(f *testing.F) {
 	f.Add((&job{request: checkOf(limit.Request{Cost: 1}, "login:ada")}).AppendRequest(nil))
 	f.Add((&job{request: &Group{Parts: []engine.Part{{Request: limit.Request{Limit: limit.Limit{Algorithm: limit.Bucket, Window: time.Second}}}}}}).AppendRequest(nil))
+	part := engine.Part{Key: key("k"), Request: limit.Request{Limit: limit.Limit{Algorithm: limit.Sliding, Max: 1, Window: time.Second}, Cost: 1, ID: "t"}}
+	for _, r := range []Request{
+		&Finish{Keys: []engine.Key{part.Key}, Token: "t", Costs: []limit.Cost{{Unit: "tokens"}}},
+		&Override{Key: part.Key, Limit: part.Limit},
+		&leg{action: reserve, places: []int{1}, check: *checkOf(limit.Request{Cost: 1}, "login:ada")},
+		&leg{action: takeBack, selection: selection{parts: []engine.Part{part}, sources: []source{{}}}, charges: []charge{{repeat: true}}},
+	} {
+		f.Add((&job{request: r}).AppendRequest(nil))
+	}
 	_, keys := newRemote(f)
 	f.Fuzz(func(t *testing.T, encoded []byte) {
 		if received, err := keys.handler.Decode(encoded, nil); err == nil {

@@ -52,7 +52,10 @@ func (g *Group) Validate() error {
 func (g *Group) keys(yield func(engine.Key) bool) { keysOf(g.Parts, yield) }
 
 func keysOf(parts []engine.Part, yield func(engine.Key) bool) {
-	for i := 0; i < len(parts) && yield(parts[i].Key); i++ {
+	for i := range parts {
+		if !yield(parts[i].Key) {
+			return
+		}
 	}
 }
 

@@ -55,7 +55,7 @@ func newSharded(t *testing.T, shards int, text string) *sharded {
 
 type shardedKeys struct {
 	keyspace.Keyspace // only the methods below are called
-	s *sharded
+	s                 *sharded
 }
 
 func (k shardedKeys) Shards() (int, error) { return len(k.s.sites), nil }
@@ -102,7 +102,8 @@ func (s *sharded) check(line string) limit.Decision {
 	return r.Verdict
 }
 
-func (s *sharded) try(line string) error { return s.Do(parse(s.t, line)) }
+// send makes one and the same call each time.
+func (s *sharded) send() error { return s.Do(parse(s.t, "a b | ID t")) }
 
 func (s *sharded) remaining(key string) int64 { return s.check(key + "| PEEK ID peek").Remaining }
 
@@ -164,7 +165,7 @@ func TestFailuresKeepTheirMeanings(t *testing.T) {
 	} {
 		s := newSharded(t, 3, threeKeys)
 		c.happens(s)
-		assert.ErrorIs(t, s.try("a b | ID t"), c.want, name)
+		assert.ErrorIs(t, s.send(), c.want, name)
 		clear(s.fail)
 		assert.Equal(t, c.left, s.remaining("a"), name)
 		assert.Zero(t, s.outcomes(), name)
@@ -207,12 +208,12 @@ func TestAResentTokenIsNotRefunded(t *testing.T) {
 			clear(s.fail)
 			assert.True(t, s.check("a b | ID t").Allowed)
 		}
-		require.Error(t, s.try("a b | ID t"))
+		require.Error(t, s.send())
 		assert.Equal(t, int64(4), s.remaining("a"), "the second try relies on the charge of the first")
 
 		s = newSharded(t, 3, limits+b)
-		s.fail[0], s.after[1] = errDown, func() { assert.Error(t, s.try("a b | ID t")) }
-		require.Error(t, s.try("a b | ID t"))
+		s.fail[0], s.after[1] = errDown, func() { assert.Error(t, s.send()) }
+		require.Error(t, s.send())
 		assert.Equal(t, int64(5), s.remaining("a"), "both tries failed")
 	}
 }
