@@ -50,7 +50,7 @@ func TestEveryFormatStillOpens(t *testing.T) {
 			c := f.nodes[0].dial()
 			for line := range strings.Lines(string(replies)) {
 				command, want, _ := strings.Cut(strings.TrimSpace(line), " => ")
-				require.Equal(t, want, f.do(c, command), command)
+				require.Equal(t, want, resptest.WithoutNewFields(f.do(c, command), want), command)
 			}
 			f.eventually(func() bool {
 				keys := f.nodes[0].service.Status().Keys.Keys()

@@ -131,7 +131,7 @@ func TestEveryFormatStillOpens(t *testing.T) {
 		c := f.dial()
 		for line := range strings.Lines(string(replies)) {
 			command, want, _ := strings.Cut(strings.TrimSpace(line), " => ")
-			require.Equal(t, want, c.Do(command), "format %d: %s", format, command)
+			require.Equal(t, want, resptest.WithoutNewFields(c.Do(command), want), "format %d: %s", format, command)
 		}
 	}
 }

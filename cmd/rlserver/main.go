@@ -25,6 +25,9 @@ func run(ctx context.Context, args []string) error {
 	if len(args) > 0 && args[0] == "cluster" {
 		return manageCluster(ctx, args[1:])
 	}
+	if len(args) > 0 && args[0] == "usage" {
+		return reportUsage(ctx, args[1:])
+	}
 	if len(args) == 1 && (args[0] == "help" || args[0] == "version") {
 		args = []string{"--" + args[0]}
 	}

@@ -32,7 +32,8 @@ To serve other machines, set a password:
 
     RLSERVER_REQUIREPASS=... rlserver --bind 0.0.0.0
 
-To manage a cluster, see "rlserver cluster --help".
+To manage a cluster, see "rlserver cluster --help". To list usage for billing,
+see "rlserver usage --help".
 
 Each flag is also an environment variable, which the flag overrides:
 --tls-port is RLSERVER_TLS_PORT.`

@@ -28,8 +28,8 @@ type Usage struct {
 	Used          int64
 	ResetAtMs     int64
 	LockedUntilMs int64 // zero if it is not locked out
-	// StartMs is when a Fixed limit's open window began. It is zero for the others.
-	StartMs int64
+	// StartMs and EndMs bound a Fixed limit's open window. They are zero if it has none.
+	StartMs, EndMs int64
 }
 
 // A ClosedTotal is what a Fixed limit with a Keep had used when a window ended.
@@ -82,7 +82,8 @@ func (s *Set) usage(stored stateID, closed []closedEntry, now, skewMs int64) Usa
 	if st := found.state; st != nil {
 		u.Used, u.ResetAtMs = id.algorithm().used(st, now), st.end-skewMs
 		if id.kind() == Fixed {
-			u.Limit.Keep, u.StartMs = milliseconds(st.keepMs), s.entryOf(st, skewMs, closed).startMs
+			window := s.entryOf(st, skewMs, closed)
+			u.Limit.Keep, u.StartMs, u.EndMs = milliseconds(st.keepMs), window.startMs, window.endMs
 		}
 	}
 	if found.lockoutEnd != 0 {

@@ -132,6 +132,10 @@ func usageFields(u *limit.Usage) (f fields) {
 	if u.LockedUntilMs != 0 {
 		f.number("locked_until_ms", u.LockedUntilMs)
 	}
+	if u.EndMs != 0 {
+		f.number("start_ms", u.StartMs)
+		f.number("end_ms", u.EndMs)
+	}
 	return f
 }
 
