@@ -13,13 +13,15 @@ import (
 var (
 	codeBlock = regexp.MustCompile("(?s)```(\\w+)\n(.*?)```")
 	pause     = regexp.MustCompile(`^\((\w+) later\)$`)
+	// A long reply goes on in indented lines.
+	continuation = regexp.MustCompile(`\n +`)
 )
 
 func TestRecipesGiveTheRepliesShown(t *testing.T) {
 	page, err := os.ReadFile("../docs/recipes.md")
 	require.NoError(t, err)
 	recipes := strings.Split(string(page), "\n## ")[1:]
-	require.Len(t, recipes, 6)
+	require.Len(t, recipes, 7)
 	for _, recipe := range recipes {
 		name, _, _ := strings.Cut(recipe, "\n")
 		t.Run(name, func(t *testing.T) {
@@ -36,9 +38,13 @@ func storyOf(t *testing.T, recipe string) string {
 	var transcript strings.Builder
 	var elapsed time.Duration
 	for _, block := range codeBlock.FindAllStringSubmatch(recipe, -1) {
-		for line := range strings.SplitSeq(strings.TrimSpace(block[2]), "\n") {
+		text := continuation.ReplaceAllString(block[2], " ")
+		if plans, rules, ok := strings.Cut(text, "[rules]\n"); ok {
+			text = rules + plans // a transcript's file starts inside [rules]
+		}
+		for line := range strings.SplitSeq(strings.TrimSpace(text), "\n") {
 			switch later := pause.FindStringSubmatch(line); {
-			case line == "[rules]":
+			case block[1] == "sh":
 			case block[1] == "toml":
 				transcript.WriteString("rule " + line + "\n")
 			case strings.HasPrefix(line, "> "):
