@@ -6,7 +6,6 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"slices"
 
 	"rlserver/bench/internal/floor"
 	"rlserver/bench/internal/proc"
@@ -15,7 +14,7 @@ import (
 // saturated is the share of its core below which a server was waiting for the load generator.
 const saturated = 0.95
 
-// floorTargets are the least shares of the floor's throughput.
+// floorTargets are the least shares of sameLoadFloor's throughput.
 var floorTargets = []struct {
 	pipeline int
 	share    float64
@@ -26,17 +25,18 @@ var algorithms = []struct{ ours, theirs workload }{
 	{rlSliding, slidingLua}, {rlCounter, counterLua}, {rlFixed, increx}, {rlBucket, increx},
 }
 
-// theFloor is this program, run with --floor. It is sent the bytes of RL.SLIDING.
-var theFloor = subject{
-	singleProcess("", func(b *bench) proc.Program {
-		return proc.Program{Name: "the floor", Path: "/proc/self/exe", Args: []string{"--floor"}, Under: b.Dir, NoPing: true}
-	}),
-	workload{name: "the floor", request: rlSliding.request, constantReply: floor.Reply},
-}
+// floorSetup is this program, run with --floor. It is sent the bytes of RL.SLIDING.
+var floorSetup = singleProcess("", func(b *bench) proc.Program {
+	return proc.Program{Name: "the floor", Path: "/proc/self/exe", Args: []string{"--floor"}, Under: b.Dir, NoPing: true}
+})
 
-// checkedFloor is the floor under the load that every other server gets, which writes
-// each key and parses each reply. No server can be measured as faster than this.
-var checkedFloor = subject{theFloor.setup, workload{name: "the floor, fully checked", request: rlSliding.request, check: isDecision}}
+var (
+	// sameLoadFloor gets the load that every other server gets, which writes each key
+	// and parses each reply. No server can be measured as faster than this.
+	sameLoadFloor = subject{floorSetup, workload{name: "the floor under the same load", request: rlSliding.request, check: isDecision}}
+	// bestFloor gets a load that is cheap enough to keep it busy.
+	bestFloor = subject{floorSetup, workload{name: "the floor at its best", request: rlSliding.request, constantReply: floor.Reply}}
+)
 
 func isDecision(reply []int64) bool {
 	_, _, err := readDecision(reply)
@@ -47,9 +47,10 @@ func isDecision(reply []int64) bool {
 // servers of one pipeline depth are in the same rounds.
 func (b *bench) decisions(ctx context.Context) error {
 	besideFloor := b.report.section("Decisions, beside the floor",
-		"rlserver", "pipeline", "thousands a second", "share of the floor", "CPU µs each", "share by CPU", "percent of the core used")
-	ceiling := b.report.section("The load generator's ceiling",
-		"pipeline", "thousands a second from the floor, when every key is written and every reply parsed", "percent of the floor's core used", "rlserver's share of that")
+		"rlserver", "pipeline", "thousands a second", "share of the floor under the same load", "share of the floor at its best",
+		"CPU µs each", "percent of the core used")
+	floors := b.report.section("The floor, under the same load / at its best",
+		"pipeline", "thousands a second", "CPU µs each", "percent of the core used")
 	besideRedis := b.report.section("Decisions, beside Redis", comparisonHeading...)
 	var bars []bar
 	for _, target := range floorTargets {
@@ -62,28 +63,26 @@ func (b *bench) decisions(ctx context.Context) error {
 		if len(rows) == 0 {
 			continue
 		}
-		measured, err := b.measureTogether(ctx, rows, theFloor, checkedFloor)
+		measured, err := b.measureTogether(ctx, rows, sameLoadFloor, bestFloor)
 		if err != nil {
 			return err
 		}
-		floor := measured.median(theFloor)
-		var shares []float64
 		for _, c := range rows {
-			shares = append(shares, measured.ratio(c.ours, checkedFloor, perSecond))
 			our, their := measured.median(c.ours), measured.median(c.theirs)
-			besideFloor.row(c.ours.String(), fmt.Sprint(c.pipeline), pair("%.0f", our.perSecond/1e3, floor.perSecond/1e3),
-				b.report.atLeast(fmt.Sprintf("%v against the floor, pipeline=%d", c.ours, c.pipeline), "%.2f", measured.ratio(c.ours, theFloor, perSecond), target.share),
-				pair("%.2f", our.cpu, floor.cpu), fmt.Sprintf("%.2f", measured.ratio(theFloor, c.ours, cpuEach)),
-				pair("%.0f", 100*our.busy, 100*floor.busy))
+			name := fmt.Sprintf("%v against %v, pipeline=%d", c.ours, sameLoadFloor, c.pipeline)
+			besideFloor.row(c.ours.String(), fmt.Sprint(c.pipeline), fmt.Sprintf("%.0f", our.perSecond/1e3),
+				b.report.atLeast(name, "%.2f", measured.ratio(c.ours, sameLoadFloor, perSecond), target.share),
+				fmt.Sprintf("%.2f", measured.ratio(c.ours, bestFloor, perSecond)),
+				fmt.Sprintf("%.2f", our.cpu), fmt.Sprintf("%.0f", 100*our.busy))
 			besideRedis.row(append(b.comparisonCells(c, measured), b.report.judge(c.String()+" p99", pair("%.0f", our.p99, their.p99), our.p99 <= their.p99))...)
 			bars = append(bars, bar{c, our.perSecond, their.perSecond, measured.ratio(c.ours, c.theirs, perSecond)})
 		}
-		checked := measured.median(checkedFloor)
-		ceiling.row(fmt.Sprint(target.pipeline), fmt.Sprintf("%.0f", checked.perSecond/1e3), fmt.Sprintf("%.0f", 100*checked.busy),
-			fmt.Sprintf("%.2f to %.2f", slices.Min(shares), slices.Max(shares)))
-		if floor.busy < saturated {
-			besideFloor.note("At pipeline %d the floor used only %.0f%% of its core: the load generator, or another process, limited it. "+
-				"Those shares of the floor may be too high; compare the share by CPU.", target.pipeline, 100*floor.busy)
+		same, best := measured.median(sameLoadFloor), measured.median(bestFloor)
+		floors.row(fmt.Sprint(target.pipeline), pair("%.0f", same.perSecond/1e3, best.perSecond/1e3),
+			pair("%.2f", same.cpu, best.cpu), pair("%.0f", 100*same.busy, 100*best.busy))
+		if best.busy < saturated {
+			floors.note("At pipeline %d the floor at its best used only %.0f%% of its core: the load generator, or another process, limited it. "+
+				"The shares of it may be too high; compare the CPU times.", target.pipeline, 100*best.busy)
 		}
 	}
 	if b.Chart == "" || len(bars) == 0 {

@@ -6,7 +6,6 @@ import (
 	"context"
 	"fmt"
 	"strings"
-	"time"
 
 	"rlserver/bench/internal/load"
 	"rlserver/bench/internal/proc"
@@ -50,8 +49,13 @@ func leavesAllTaken(_, members int, reply []int64) bool {
 
 func (b *bench) largeKeys(ctx context.Context) error {
 	t := b.report.section("Large keys", "call on a random member", "µs with 1,000 members", "µs with 100,000", "ratio")
-	for _, call := range setCalls {
-		name, programs := "large key "+call.name, []proc.Program{b.rlserver}
+	return b.compareSizes(ctx, t, "large key", setCalls)
+}
+
+// compareSizes adds a row for each call: its time on the small set, on the large one, and their ratio.
+func (b *bench) compareSizes(ctx context.Context, t *section, kind string, calls []setCall) error {
+	for _, call := range calls {
+		name, programs := kind+" "+call.name, []proc.Program{b.rlserver}
 		if !b.selected(name) {
 			continue
 		}
@@ -84,14 +88,10 @@ func (b *bench) largeKeys(ctx context.Context) error {
 
 func (b *bench) timeSetCall(ctx context.Context, program proc.Program, call setCall, members int) (each float64, err error) {
 	err = b.with(ctx, program, func(p *proc.Process) error {
-		plan := load.Plan{
-			Port: p.Port, Connections: 1, Pipeline: 64, NextKey: load.EachKey(members),
-			Request: load.NewRequest(call.fill), Check: func(int, []int64) error { return nil },
-		}
-		if _, err := plan.Run(time.Minute); err != nil {
+		if err := sendToEachKey(p, load.NewRequest(call.fill), members); err != nil {
 			return err
 		}
-		plan.Connections, plan.NextKey, plan.Request = 4, load.RandomKeys(members), load.NewRequest(call.lines...)
+		plan := load.Plan{Port: p.Port, Connections: 4, Pipeline: 64, NextKey: load.RandomKeys(members), Request: load.NewRequest(call.lines...)}
 		plan.Check = func(member int, reply []int64) error {
 			if !call.check(member, members, reply) {
 				return fmt.Errorf("not right for member %d", member)

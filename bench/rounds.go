@@ -132,6 +132,11 @@ func (b *bench) round(ctx context.Context, pipeline int, shape shape, subjects .
 		if err := t.ledger.balance(time.Since(start).Seconds() / hotWindow.Seconds()); err != nil {
 			return nil, err
 		}
+		if audit := t.workload.audit; audit != nil {
+			if err := audit(ctx, t.deployment.processes[0], t.ledger.calls); err != nil {
+				return nil, fmt.Errorf("%v: %w", t.subject, err)
+			}
+		}
 		results = append(results, t.sample())
 	}
 	return results, nil

@@ -105,11 +105,13 @@ func redisWith(name string, args ...string) setup {
 }
 
 func withRules(name string, rules []byte) setup {
-	return singleProcess(name, func(b *bench) proc.Program {
-		program := b.rlserver.With("--rules", "rules.toml")
-		program.Files = map[string][]byte{"rules.toml": rules}
-		return program
-	})
+	return singleProcess(name, func(b *bench) proc.Program { return b.withRuleFile(rules) })
+}
+
+func (b *bench) withRuleFile(rules []byte) proc.Program {
+	program := b.rlserver.With("--rules", "rules.toml")
+	program.Files = map[string][]byte{"rules.toml": rules}
+	return program
 }
 
 var (

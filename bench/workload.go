@@ -35,6 +35,8 @@ type workload struct {
 	cost   int64
 	// constantReply takes the place of read for a server that ignores what it is asked.
 	constantReply string
+	// audit looks in the server after a round, for what replies do not show. calls is by key.
+	audit func(ctx context.Context, p *proc.Process, calls []uint32) error
 	// stored is set if the keys have to hold a value beforehand.
 	stored bool
 	// decays is set if what was used starts to count for less within a window.
@@ -114,13 +116,17 @@ func native(command string) preparation { return windowed(command + " %s %d %ds"
 func script(file, extra string, prefixes ...string) preparation {
 	keys := fmt.Sprint(max(1, len(prefixes)), " ", strings.Join(prefixes, load.Key+" "), load.Key)
 	return func(ctx context.Context, p *proc.Process, window time.Duration) (*load.Request, error) {
-		source, err := baselines.ReadFile("baseline/" + file)
-		if err != nil {
-			return nil, err
-		}
-		sha, err := p.Client.ScriptLoad(ctx, string(source)).Result()
+		sha, err := loadBaseline(ctx, p, file)
 		return load.NewRequest(fmt.Sprintf("EVALSHA %s %s %d %d %s", sha, keys, quota, window.Milliseconds(), extra)), err
 	}
+}
+
+func loadBaseline(ctx context.Context, p *proc.Process, file string) (sha string, err error) {
+	source, err := baselines.ReadFile("baseline/" + file)
+	if err != nil {
+		return "", err
+	}
+	return p.Client.ScriptLoad(ctx, string(source)).Result()
 }
 
 func readDecision(reply []int64) (allowed bool, remaining int64, err error) {

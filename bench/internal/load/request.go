@@ -47,6 +47,16 @@ func NewRequestByKey(commands ...string) *Request {
 	return r
 }
 
+// NewRequestByGroup returns a Request whose commands for key number k are groups[k % len(groups)].
+// The groups must all be of one length.
+func NewRequestByGroup(groups ...[]string) *Request {
+	r := &Request{commands: len(groups[0])}
+	for _, commands := range groups {
+		r.forms = append(r.forms, encode(commands...))
+	}
+	return r
+}
+
 func encode(commands ...string) form {
 	var encoded []byte
 	for _, command := range commands {
