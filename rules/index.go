@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"math"
+	"runtime"
 )
 
 // A rank is a rule's place in order of precedence. Of two rules that match a key,
@@ -78,29 +79,68 @@ func (x *index) skip(n *node, key []byte) (rest []byte, ok bool) {
 
 // match returns the rule for a key, or noRule.
 func (x *index) match(key []byte) rank {
-	s := search{index: x, key: key, best: noRule}
-	for n, rest := &x.nodes[firstRoot], key; n != nil; n, rest = x.child(n, rest[0]), rest[1:] {
-		var ok bool
-		if rest, ok = x.skip(n, rest); !ok {
-			break
-		}
-		if len(rest) == 0 && n.exact != noRule {
-			return n.exact
-		}
-		s.best = min(s.best, n.open)
-		if n.ranges != 0 {
-			if exact := s.inRanges(n, rest); exact != noRule {
-				return exact
-			}
-		}
-		if n.star != 0 {
-			s.afterStar(&x.stars[n.star], rest)
-		}
-		if len(rest) == 0 {
-			break
-		}
+	var s search
+	for s.start(x, key); s.at != nil; {
+		s.step()
 	}
 	return s.best
+}
+
+// matchAll runs searches a step at a time, side by side. With 100,000 rules each
+// step misses the cache, and this way the misses overlap: see BenchmarkMatch.
+func (x *index) matchAll(searches []search) {
+	var running [MatchAtOnce]*search
+	n := 0
+	for i := range searches {
+		running[n], n = &searches[i], n+1
+	}
+	for n > 0 {
+		// No branch depends on these loads, so the processor starts them all at once.
+		var touched int32
+		for _, s := range running[:n] {
+			touched += int32(x.labels[min(int(s.at.childStart), len(x.labels)-1)]) + x.nodes[x.stars[s.at.star].tails].star
+		}
+		runtime.KeepAlive(touched)
+		left := 0
+		for _, s := range running[:n] {
+			if s.step(); s.at != nil {
+				running[left], left = s, left+1
+			}
+		}
+		n = left
+	}
+}
+
+func (s *search) start(x *index, key []byte) {
+	s.index, s.key, s.best, s.at, s.rest = x, key, noRule, &x.nodes[firstRoot], key
+	s.lookedForAddress, s.addressLen = false, 0
+}
+
+// step tries one node of the first tree, and moves to its child.
+func (s *search) step() {
+	n := s.at
+	s.at = nil
+	rest, ok := s.skip(n, s.rest)
+	if !ok {
+		return
+	}
+	if len(rest) == 0 && n.exact != noRule {
+		s.best = n.exact
+		return
+	}
+	s.best = min(s.best, n.open)
+	if n.ranges != 0 {
+		if exact := s.inRanges(n, rest); exact != noRule {
+			s.best = exact
+			return
+		}
+	}
+	if n.star != 0 {
+		s.afterStar(&s.stars[n.star], rest)
+	}
+	if len(rest) > 0 {
+		s.at, s.rest = s.child(n, rest[0]), rest[1:]
+	}
 }
 
 // A search is the matching of one key.
@@ -108,6 +148,9 @@ type search struct {
 	*index
 	key  []byte
 	best rank
+	// at is the next node of the first tree, or nil at the end. rest is the key from there on.
+	at   *node
+	rest []byte
 
 	// The address that the key ends with. It is looked for once, when a star leads to a range.
 	lookedForAddress bool

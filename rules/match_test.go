@@ -221,6 +221,26 @@ func TestMatchingAllocatesNothing(t *testing.T) {
 	}))
 }
 
+func TestABatchMatchesAsMatchDoes(t *testing.T) {
+	rules, keys := mixedRules(t, 500)
+	other, _ := mixedRules(t, 7)
+	keys = append(keys, nil, []byte("no such rule"))
+	random := rand.New(rand.NewPCG(1, 2))
+	var batch Batch
+	for range 500 {
+		random.Shuffle(len(keys), func(i, j int) { keys[i], keys[j] = keys[j], keys[i] })
+		batch.Reset(rules)
+		for _, key := range keys[:random.IntN(2*MatchAtOnce)] {
+			batch.Add(key)
+		}
+		batch.Run()
+		for _, key := range keys[random.IntN(3):3*MatchAtOnce] {
+			require.True(t, rules.Match(key) == batch.Match(rules, key), "%q", key)
+			require.True(t, other.Match(key) == batch.Match(other, key), "after a reload: %q", key)
+		}
+	}
+}
+
 func BenchmarkMatch(b *testing.B) {
 	for _, n := range []int{7, 100_000} {
 		rules, inOrder := mixedRules(b, n)
@@ -234,6 +254,22 @@ func BenchmarkMatch(b *testing.B) {
 					i = 0
 				}
 				rules.Match(keys[i]).counts.admitted.Add(1)
+			}
+		})
+		b.Run(fmt.Sprint(n, " in batches"), func(b *testing.B) {
+			var batch Batch
+			for i := 0; b.Loop(); i++ {
+				if i == n {
+					i = 0
+				}
+				if i%MatchAtOnce == 0 {
+					batch.Reset(rules)
+					for _, key := range keys[i:min(i+MatchAtOnce, n)] {
+						batch.Add(key)
+					}
+					batch.Run()
+				}
+				batch.Match(rules, keys[i]).counts.admitted.Add(1)
 			}
 		})
 	}

@@ -59,11 +59,13 @@ func (rs *Rules) All() []*Rule { return rs.list }
 func (rs *Rules) Plans() []*Plan { return rs.plans }
 
 // Match returns the rule for a key, or nil. It allocates nothing.
-func (rs *Rules) Match(key []byte) *Rule {
-	if i := rs.index.match(key); i != noRule {
-		return &rs.rules[i]
+func (rs *Rules) Match(key []byte) *Rule { return rs.byRank(rs.index.match(key)) }
+
+func (rs *Rules) byRank(r rank) *Rule {
+	if r == noRule {
+		return nil
 	}
-	return nil
+	return &rs.rules[r]
 }
 
 // Plan returns the plan of that name, in any letter case, or nil. It allocates nothing.
