@@ -91,7 +91,7 @@ linters:
       - std-error-handling
     rules:
       # Replies keep Redis's wording, capitals and full stops included.
-      - path: ^(server|internal/(command|resp|script))/
+      - path: ^(server|internal/(command|resp|script|service))/
         text: "ST1005|error-strings"
 
 formatters:

@@ -1,6 +1,8 @@
 package server
 
 import (
+	"fmt"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"strings"
@@ -89,5 +91,25 @@ func TestRulesAndGroupsDoNotAllocate(t *testing.T) {
 		assert.Zero(t, testing.AllocsPerRun(300, calls), command)
 		require.NoError(t, err)
 		assert.Regexp(t, `^\*`, string(c.replies))
+	}
+}
+
+func TestAPipelineUnderManyRulesGetsEachKeysOwn(t *testing.T) {
+	text := []byte("[rules]\n")
+	for i := range 5000 {
+		text = fmt.Appendf(text, "'k%04d:*' = 'fixed %d 1m'\n", i, 100+i)
+	}
+	c := newFixture(t, setup{Rules: openRules(t, string(text))}).dial()
+	random := rand.New(rand.NewPCG(1, 2))
+	for range 100 { // each pipeline's keys lie where those of the last one did
+		var batch string
+		rules := random.Perm(5000)[:1+random.IntN(20)]
+		for _, i := range rules {
+			batch += resptest.Encode("RL.CHECK", fmt.Sprintf("k%04d:a", i))
+		}
+		c.Send(batch)
+		for _, i := range rules {
+			require.Regexp(t, fmt.Sprintf(`^\[1 %d `, 100+i), c.Receive().String())
+		}
 	}
 }

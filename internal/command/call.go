@@ -2,6 +2,7 @@ package command
 
 import (
 	"rlserver/engine"
+	"rlserver/rules"
 )
 
 // lookahead is how many commands are parsed before the first of them runs, so that
@@ -22,6 +23,8 @@ type parser struct {
 	table *commandTable
 	// keys has those of every call since it was last emptied.
 	keys []engine.Key
+	// flags has those of every command since the last lookAhead.
+	flags flags
 }
 
 // prepare fills in a new call: its command, keys and locks.
@@ -34,7 +37,7 @@ func (p *parser) prepare(call *call, args [][]byte) {
 			return
 		}
 	}
-	call.cmd = cmd
+	call.cmd, p.flags = cmd, p.flags|cmd.flags
 	switch {
 	case !cmd.accepts(len(args)):
 		call.err = arityError(cmd)
@@ -47,10 +50,30 @@ func (p *parser) prepare(call *call, args [][]byte) {
 	}
 }
 
-// prefetch starts to load the keys of the calls that are about to run.
-func (p *parser) prefetch(tx *engine.Tx) {
+// lookAhead starts to load what the calls that are about to run will need: their
+// keys, and if there are many rules, those that match them.
+func (c *Context) lookAhead() {
+	p := &c.parser
 	if len(p.keys) > 1 {
-		tx.Prefetch(p.keys[:min(len(p.keys), 2*lookahead)])
+		c.tx.Prefetch(p.keys[:min(len(p.keys), 2*lookahead)])
+	}
+	if c.matches != nil {
+		c.matches.Reset(nil) // its keys were in a buffer that has been reused
+	}
+	seen := p.flags
+	p.flags = 0
+	if seen&byRules == 0 || len(p.keys) < 4 {
+		return
+	}
+	if inForce := c.service.config.Limiter.Rules(); inForce.WorthBatching() {
+		if c.matches == nil {
+			c.matches = new(rules.Batch)
+		}
+		c.matches.Reset(inForce)
+		for i := range p.keys {
+			c.matches.Add(p.keys[i].Name())
+		}
+		c.matches.Run()
 	}
 }
 

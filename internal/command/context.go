@@ -9,6 +9,7 @@ import (
 	"rlserver/internal/keyspace"
 	"rlserver/internal/limiter"
 	"rlserver/internal/resp"
+	"rlserver/rules"
 )
 
 // A Context is all that a handler can reach: a transaction on one shard, the keys
@@ -39,6 +40,7 @@ type Context struct {
 	rest time.Duration
 
 	parser   parser
+	matches  *rules.Batch // nil until a pipeline has met many rules
 	script   scriptHost
 	unposted int64 // commands run since the last postCount
 

@@ -60,7 +60,7 @@ func (r *runner) run(j *job) (needed int) {
 			}
 		}
 		c.tx.Select(r.decoded[0].db)
-		c.parser.prefetch(c.tx)
+		c.lookAhead()
 		for i := range n {
 			if needed = r.answer(j, &r.decoded[i]); needed > 0 {
 				return needed

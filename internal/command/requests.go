@@ -16,7 +16,7 @@ const (
 // apply answers a request in the command's transaction.
 func (c *Context) apply(r limiter.Request) error {
 	l := c.service.config.Limiter
-	err := l.Apply(limiter.Scope{Tx: c.tx, Rules: l.Rules(), Site: c.site}, r)
+	err := l.Apply(limiter.Scope{Tx: c.tx, Rules: l.Rules(), Matches: c.matches, Site: c.site}, r)
 	switch {
 	case err == nil || !errors.Is(err, limiter.ErrOtherShard):
 		return err

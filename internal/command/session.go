@@ -132,7 +132,7 @@ func (s *Session) Run(now engine.Instant) (err error) {
 	if now.Sub(s.ctx.now) > 0 {
 		s.ctx.now = now
 	}
-	s.ctx.parser.prefetch(s.ctx.tx)
+	s.ctx.lookAhead()
 	for i := 0; i < len(s.calls) && s.ended == nil; i++ {
 		call := &s.calls[i]
 		s.replied, s.ctx.cmd = s.wire.Len(), call.cmd
@@ -152,6 +152,7 @@ func (s *Session) Run(now engine.Instant) (err error) {
 // a large buffer which held them can be freed.
 func (s *Session) Forget() {
 	s.calls, s.ctx.parser.keys, s.ctx.keys = nil, nil, nil
+	s.ctx.matches = nil
 	s.ctx.tx.ForgetKeys()
 }
 

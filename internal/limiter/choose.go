@@ -41,7 +41,7 @@ func (c *chooser) choose(in Scope, l *Limiter, s *Subject) error {
 		}
 	}
 	if plan == nil && in.Rules != nil {
-		if c.rule = in.Rules.Match(s.Key.Name()); c.rule != nil {
+		if c.rule = in.Matches.Match(in.Rules, s.Key.Name()); c.rule != nil {
 			c.own, c.shared, plan = c.rule.Limits, c.rule.Shared, c.rule.Plan
 		}
 	}

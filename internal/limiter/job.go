@@ -66,7 +66,7 @@ func (j *job) Run(site *keyspace.Site) (awaitMemory func()) {
 		locks |= key.Lock()
 	}
 	site.Tx.Select(j.db)
-	apply := func() { j.err = j.limiter.Apply(Scope{site.Tx, j.limiter.Rules(), site}, j.request) }
+	apply := func() { j.err = j.limiter.Apply(Scope{Tx: site.Tx, Rules: j.limiter.Rules(), Site: site}, j.request) }
 	if l, ok := j.request.(*leg); ok && l.action == takeBack { // which the memory cap must not refuse
 		site.Tx.Run(locks, site.Engine.Now(), apply)
 		return nil

@@ -125,6 +125,8 @@ type Scope struct {
 	Tx *engine.Tx
 	// Rules are those to go by, from [Limiter.Rules].
 	Rules *rules.Rules
+	// Matches may have the rules of the keys already. It may be nil.
+	Matches *rules.Batch
 	// Site is the shard that Tx is on. It may be nil if that has all the keys.
 	Site *keyspace.Site
 }
