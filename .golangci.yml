@@ -29,13 +29,13 @@ linters:
     depguard: # imports point one way: see docs/architecture.md
       rules:
         engine:
-          files: ["**/engine/**", "!$test"]
+          files: ["${base-path}/engine/**", "!$test"]
           list-mode: lax
           allow: [rlserver/engine, rlserver/internal/ascii, rlserver/internal/beat]
           deny:
             - { pkg: rlserver, desc: "the engine knows nothing of rules, protocols, disks or peers" }
         limiter:
-          files: ["**/internal/limiter/**", "**/internal/keyspace/**", "**/rules/**", "**/client/**", "!$test"]
+          files: ["${base-path}/internal/limiter/**", "${base-path}/internal/keyspace/**", "${base-path}/rules/**", "${base-path}/client/**", "!$test"]
           list-mode: lax
           allow: [rlserver/cluster/slotmap]
           deny:
@@ -45,7 +45,7 @@ linters:
             - { pkg: rlserver/internal/command, desc: the Go client links these packages }
             - { pkg: rlserver/internal/service, desc: the Go client links these packages }
         handlers:
-          files: ["**/internal/command/**", "!$test"]
+          files: ["${base-path}/internal/command/**", "!$test"]
           list-mode: lax
           allow: [rlserver/cluster/slotmap]
           deny:
@@ -56,15 +56,16 @@ linters:
             - { pkg: rlserver/cluster, desc: use the keyspace }
             - { pkg: rlserver/persist, desc: use the keyspace }
         front-ends:
-          files: ["**/server/**", "!$test"]
+          files: ["${base-path}/server/**", "!$test"]
           list-mode: lax
           allow: [rlserver/cluster/slotmap]
           deny:
             - { pkg: rlserver/cluster, desc: a front end cannot see Raft }
             - { pkg: github.com/hashicorp/raft, desc: a front end cannot see Raft }
             - { pkg: rlserver/persist, desc: a front end cannot see the disk }
+            - { pkg: rlserver/internal/datadir, desc: a front end cannot see the disk }
         storage:
-          files: ["**/cluster/**", "**/persist/**", "!$test"]
+          files: ["${base-path}/cluster/**", "${base-path}/persist/**", "!$test"]
           deny:
             - { pkg: rlserver/server, desc: storage knows nothing of protocols }
             - { pkg: rlserver/internal/command, desc: storage knows nothing of protocols }

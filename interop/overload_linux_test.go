@@ -72,6 +72,12 @@ var hoards = map[string]hoard{
 		sendQuietly(c, 20, "GET", "large")
 		time.Sleep(time.Second)
 	}},
+	"scripts' strings": {60, func(t *testing.T, c *resptest.Client) {
+		sendQuietly(c, 1, "EVAL", "return string.rep('x', 4000000)", "0")
+		if reply, err := c.TryReceive(); err == nil {
+			assert.Len(t, reply.Text, 4_000_000)
+		}
+	}},
 	"half a command": {8, func(_ *testing.T, c *resptest.Client) {
 		_ = c.Conn.SetWriteDeadline(time.Now().Add(3 * time.Second))
 		_, _ = io.WriteString(c.Conn, resptest.Encode("MSET", "a", mebi, "b", mebi, "c", mebi, "d", mebi, "e", mebi)[:5<<20])

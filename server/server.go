@@ -87,7 +87,11 @@ func (s *Server) admit(nc net.Conn, tlsConfig *tls.Config) error {
 	if s.closing {
 		return c.socket.Close()
 	}
-	if err := s.service.Admit(); err != nil {
+	bytes := int64(service.PlainConnectionBytes)
+	if tlsConfig != nil {
+		bytes = service.TLSConnectionBytes
+	}
+	if err := s.service.Admit(bytes); err != nil {
 		if tlsConfig == nil {
 			_, _ = c.socket.Write([]byte("-ERR " + err.Error() + "\r\n")) // as a courtesy
 		}
@@ -97,7 +101,7 @@ func (s *Server) admit(nc net.Conn, tlsConfig *tls.Config) error {
 	s.conns[c] = struct{}{}
 	s.running.Go(func() {
 		c.serve()
-		s.service.Leave()
+		s.service.Leave(bytes)
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		delete(s.conns, c)

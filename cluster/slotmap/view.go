@@ -1,6 +1,10 @@
 package slotmap
 
-import "fmt"
+import (
+	"fmt"
+	"net"
+	"strconv"
+)
 
 // A View is the cluster as one node sees it.
 type View struct {
@@ -95,4 +99,11 @@ func (v *View) AppendInfo(b []byte) []byte {
 	return fmt.Appendf(b, "cluster_state:%s\r\ncluster_slots_assigned:%d\r\ncluster_slots_ok:%d\r\n"+
 		"cluster_slots_pfail:0\r\ncluster_slots_fail:%d\r\ncluster_known_nodes:%d\r\ncluster_size:%d\r\ncluster_current_epoch:%d\r\n",
 		state, assigned, led, assigned-led, len(v.Nodes), len(v.Shards), terms)
+}
+
+// HostAndPort splits an address of a view.
+func HostAndPort(addr string) (string, int64) {
+	host, digits, _ := net.SplitHostPort(addr) // one that is unknown is empty
+	port, _ := strconv.ParseInt(digits, 10, 64)
+	return host, port
 }

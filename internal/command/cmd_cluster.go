@@ -3,9 +3,7 @@ package command
 import (
 	"errors"
 	"fmt"
-	"net"
 	"slices"
-	"strconv"
 	"time"
 
 	"rlserver/cluster/slotmap"
@@ -82,12 +80,6 @@ func servers(shard *slotmap.ShardView) []slotmap.CopyView {
 	return slices.DeleteFunc(slices.Clone(shard.Copies), func(c slotmap.CopyView) bool { return !c.Up || !c.Voter })
 }
 
-func hostAndPort(addr string) (string, int64) {
-	host, digits, _ := net.SplitHostPort(addr) // one that is unknown is empty
-	port, _ := strconv.ParseInt(digits, 10, 64)
-	return host, port
-}
-
 // electionWait is how long CLUSTER SLOTS waits for every shard to have a leader.
 const electionWait = 2 * time.Second
 
@@ -117,7 +109,7 @@ func writeSlots(w resp.Replier, shards []slotmap.ShardView) {
 		w.Int(int64(shard.FirstSlot))
 		w.Int(int64(shard.LastSlot))
 		for _, c := range copies {
-			host, port := hostAndPort(c.Announce)
+			host, port := slotmap.HostAndPort(c.Announce)
 			w.Array(4)
 			w.String(host)
 			w.Int(port)
@@ -133,10 +125,10 @@ func clusterShards(w resp.Replier, view *slotmap.View) {
 		var nodes []fields
 		for _, c := range servers(&shard) {
 			var f fields
-			host, port := hostAndPort(c.Announce)
+			host, port := slotmap.HostAndPort(c.Announce)
 			f.text("id", c.ID)
 			f.number("port", port)
-			if _, tlsPort := hostAndPort(c.AnnounceTLS); tlsPort != 0 {
+			if _, tlsPort := slotmap.HostAndPort(c.AnnounceTLS); tlsPort != 0 {
 				f.number("tls-port", tlsPort)
 			}
 			f.text("ip", host)
@@ -163,8 +155,8 @@ func clusterNodes(w resp.Replier, view *slotmap.View) {
 		} else if !node.Up {
 			flags, link = "master,fail", "disconnected"
 		}
-		host, port := hostAndPort(node.Announce)
-		_, peerPort := hostAndPort(node.Addr)
+		host, port := slotmap.HostAndPort(node.Announce)
+		_, peerPort := slotmap.HostAndPort(node.Addr)
 		text = fmt.Appendf(text, "%s %s:%d@%d %s - 0 0 0 %s", node.ID, host, port, peerPort, flags, link)
 		for _, shard := range view.Shards {
 			if shard.Led() && shard.Copies[0].ID == node.ID {

@@ -87,7 +87,7 @@ func (c *Context) runScript(s *script.Script, keys, args [][]byte) (err error) {
 	}
 	host, cmd, atomic := &c.script, c.cmd, c.atomic
 	host.ctx, host.readOnly, c.atomic = c, s.ReadOnly || cmd.flags&reads != 0, true
-	budget := script.Budget{MaxHeapBytes: c.service.config.ScriptMemory}
+	budget := script.Budget{MaxHeapBytes: c.service.config.ScriptMemory, Strings: c.wire}
 	full := c.tx.Attempt(locks, func() (keep bool) {
 		err = s.Run(host, &budget, keys, args, c.wire)
 		if raised, ok := err.(script.Error); ok { //nolint:errorlint // never wrapped, and As allocates
@@ -99,6 +99,9 @@ func (c *Context) runScript(s *script.Script, keys, args [][]byte) (err error) {
 	c.cmd, c.atomic = cmd, atomic
 	if full != nil {
 		return full
+	}
+	if c.wire.Full() {
+		return c.overflow()
 	}
 	if err != nil {
 		if _, raised := errors.AsType[codedError](err); !raised {

@@ -99,6 +99,17 @@ func (c *Context) tryAnswer(call *call) (needed int) {
 	return needed
 }
 
+// awaitReply waits for the memory that tryAnswer asked for, after some earlier waits
+// for the same call. It reports false if there should be no more: the call then gets
+// an error unless it fits.
+func awaitReply(w *resp.Writer, needed, earlierWaits int) (again bool) {
+	const maxWaits = 8
+	if earlierWaits > 0 { // it is growing as it goes
+		needed = max(needed, min(2*needed, w.Memory.Most()))
+	}
+	return w.Memory.Await(needed) == nil && earlierWaits < maxWaits
+}
+
 // replace puts an error in the place of the reply that begins at start.
 func (c *Context) replace(start int, err error) {
 	if err == nil {

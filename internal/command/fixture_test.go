@@ -20,12 +20,12 @@ import (
 // A fixture is a Service on one engine, with no sockets.
 type fixture struct {
 	*Service
-	t      testing.TB
+	t      *testing.T
 	memory *budget.Pool
 	log    bytes.Buffer
 }
 
-func newFixture(t testing.TB, setUp ...func(*Config)) *fixture {
+func newFixture(t *testing.T, setUp ...func(*Config)) *fixture {
 	t.Helper()
 	f := &fixture{t: t, memory: budget.NewPool(nil)}
 	e := engine.New(engine.Options{Clock: new(enginetest.Clock)})
@@ -43,7 +43,7 @@ func newFixture(t testing.TB, setUp ...func(*Config)) *fixture {
 // A testClient keeps what its session sends.
 type testClient struct {
 	pubsub.Subscriber // it subscribes to nothing
-	t                 testing.TB
+	t                 *testing.T
 	session           *Session
 	received          []byte
 	err               error

@@ -31,7 +31,9 @@ type job struct {
 	selected int   // the database that a transaction switched to
 	rest     time.Duration
 
-	awaited bool // it has waited for the memory of its next reply
+	// How often it has waited for the memory of its next reply, and whether that is enough.
+	waits       int
+	waitsNoMore bool
 }
 
 const noSelection = engine.Databases

@@ -39,8 +39,8 @@ func (j *job) Run(site *keyspace.Site) (awaitMemory func()) {
 		return nil
 	}
 	return func() {
-		_ = j.replies.Memory.Await(needed) // without it, the reply is an error that says so
-		j.awaited = true
+		j.waitsNoMore = !awaitReply(&j.replies, needed, j.waits)
+		j.waits++
 	}
 }
 
@@ -65,7 +65,8 @@ func (r *runner) run(j *job) (needed int) {
 			if needed = r.answer(j, &r.decoded[i]); needed > 0 {
 				return needed
 			}
-			j.ends, j.consumed, j.awaited = append(j.ends, j.replies.Len()), r.decoded[i].end, false
+			j.ends, j.consumed = append(j.ends, j.replies.Len()), r.decoded[i].end
+			j.waits, j.waitsNoMore = 0, false
 			if j.replies.Len() >= flushBytes || c.rest != 0 {
 				return 0
 			}
@@ -93,7 +94,7 @@ func (r *runner) answer(j *job, d *decoded) (needed int) {
 	}
 	c.tx.Select(d.db)
 	c.queued = d.queued
-	if j.awaited {
+	if j.waitsNoMore {
 		c.answer(&d.call)
 	} else {
 		needed = c.tryAnswer(&d.call)

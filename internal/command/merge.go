@@ -98,7 +98,14 @@ func topOfAll(r *router, args [][]byte) error {
 				counts = append(counts, engine.KeyCount{Key: pair[0].String(), Count: pair[1].Int()})
 			}
 		}
-		writeTop(r.wire, engine.MostRefused(counts, n))
+		counts = engine.MostRefused(counts, n)
+		const framingBytes = 48
+		size := 0
+		for _, count := range counts {
+			size += len(count.Key) + framingBytes
+		}
+		r.wire.Reserve(size) // a merged reply cannot be tried again
+		writeTop(r.wire, counts)
 	})
 }
 

@@ -244,8 +244,17 @@ func (s *Session) refusal(call *call) error {
 // reply, it sends the earlier ones, waits for some, and runs it again.
 func (s *Session) answer(call *call) {
 	if needed := s.ctx.tryAnswer(call); needed > 0 {
-		s.flush()
-		_ = s.wire.Memory.Await(needed) // without it, the reply is an error that says so
-		s.ctx.answer(call)
+		s.answerWithMemory(call, needed)
+	}
+}
+
+func (s *Session) answerWithMemory(call *call, needed int) {
+	s.flush()
+	for waits := 0; needed > 0; waits++ {
+		if !awaitReply(&s.wire, needed, waits) {
+			s.ctx.answer(call)
+			return
+		}
+		needed = s.ctx.tryAnswer(call)
 	}
 }

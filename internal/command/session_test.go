@@ -206,3 +206,18 @@ func (noHost) Info(*engine.Tx, [][]byte) []byte { return nil }
 func (noHost) Settings() map[string]string      { return nil }
 func (noHost) Backup() (<-chan error, error)    { return nil, errors.ErrUnsupported }
 func (noHost) LastBackup() time.Time            { return time.Time{} }
+
+// threeShards is a local keyspace that passes for a cluster, whose shards all have the same keys.
+type threeShards struct{ keyspace.Keyspace }
+
+func (threeShards) Shards() (int, error) { return 3, nil }
+
+func TestAMergedReplyIsWholeThoughMemoryIsShort(t *testing.T) {
+	f := newFixture(t, func(c *Config) { c.Keyspace = threeShards{c.Keyspace} })
+	f.memory = budget.NewPool(func() int64 { return budget.SmallBytes })
+	c := f.connect()
+	for i := range 10 {
+		c.do("RL.FIXED " + strings.Repeat(string(rune('a'+i)), 500) + " 0 1m")
+	}
+	assert.Len(t, strings.Fields(c.do("RL.TOP 30")[0]), 1+3*30)
+}

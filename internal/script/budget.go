@@ -2,6 +2,7 @@ package script
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"runtime/metrics"
 	"time"
@@ -56,11 +57,19 @@ func init() {
 	lua.MaxArrayIndex = maxArrayLength
 }
 
+// largeStringBytes is the length above which a string needs Budget.Strings.
+const largeStringBytes = 256 << 10
+
+var errNoMemory = errors.New("there is no memory for a string that it makes")
+
 // A Budget holds the time that a script has run for, over all the tries of one
 // call. The zero value is a full one.
 type Budget struct {
 	// MaxHeapBytes lowers the limit on memory, unless it is zero.
 	MaxHeapBytes int64
+	// Strings, unless it is nil, is asked for the memory of each large string. If it
+	// has none, the script is cut short.
+	Strings interface{ Expect(bytes int) bool }
 
 	maxTime time.Duration
 	spent   time.Duration
@@ -108,6 +117,9 @@ func (v *vm) work(n int) {
 // allocate accounts for adding to a string that is being put together.
 func (v *vm) allocate(has, more int) {
 	v.checkLength(has, more)
+	if memory := v.meter.Strings; has+more > largeStringBytes && memory != nil && !memory.Expect(has+more) {
+		v.abort(errNoMemory)
+	}
 	v.work(1 + more/bytesPerWork)
 }
 
