@@ -20,16 +20,16 @@ import (
 // A fixture is a Service on one engine, with no sockets.
 type fixture struct {
 	*Service
-	t      *testing.T
+	t      testing.TB
 	memory *budget.Pool
 	log    bytes.Buffer
 }
 
-func newFixture(t *testing.T, setUp ...func(*Config)) *fixture {
-	t.Helper()
-	f := &fixture{t: t, memory: budget.NewPool(nil)}
+func newFixture(tb testing.TB, setUp ...func(*Config)) *fixture {
+	tb.Helper()
+	f := &fixture{t: tb, memory: budget.NewPool(nil)}
 	e := engine.New(engine.Options{Clock: new(enginetest.Clock)})
-	t.Cleanup(e.Close)
+	tb.Cleanup(e.Close)
 	config := Config{Clock: e, Broker: new(pubsub.Broker), Logger: slog.New(slog.NewTextHandler(&f.log, nil))}
 	config.Keyspace = keyspace.NewLocal(e, nil, config.Broker)
 	for _, change := range setUp {
@@ -43,7 +43,7 @@ func newFixture(t *testing.T, setUp ...func(*Config)) *fixture {
 // A testClient keeps what its session sends.
 type testClient struct {
 	pubsub.Subscriber // it subscribes to nothing
-	t                 *testing.T
+	t                 testing.TB
 	session           *Session
 	received          []byte
 	err               error
