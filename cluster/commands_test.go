@@ -152,7 +152,7 @@ func TestSeveralShards(t *testing.T) {
 	assert.Contains(t, c.Do("CLUSTER INFO"), "cluster_state:ok")
 	assert.Regexp(t, `myself,master - 0 0 0 connected \d+-\d+`, c.Do("CLUSTER NODES"))
 	assert.Regexp(t, `shard2:slots=10923-16383,leader=127`, c.Do("INFO cluster"))
-	for _, line := range []string{"RL.ALL a FIXED 1 1m AND b FIXED 1 1m", "MSET a 1 b 2", "EVAL return 2 a b"} {
+	for _, line := range []string{"MSET a 1 b 2", "EVAL return 2 a b"} {
 		assert.Regexp(t, "^-CROSSSLOT ", c.Do(line), line)
 	}
 	assert.Equal(t, []string{"+OK", "+QUEUED", "+QUEUED", "-CROSSSLOT Keys in request don't hash to the same slot"},

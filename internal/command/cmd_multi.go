@@ -47,6 +47,8 @@ func exec(c *Context, _ [][]byte) error {
 	if c.wire.Len() > budget.SmallBytes/2 {
 		c.wire.Reserve(budget.SmallBytes / 2)
 	}
+	locks |= c.pinRules(calls)
+	defer c.unpinRules()
 	// The clock is read anew, as for a script, which may be among the calls.
 	return c.tx.Change(locks, engine.Instant{}, func() {
 		if c.tx.Unwatch() {

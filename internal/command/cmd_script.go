@@ -149,7 +149,9 @@ func (h *scriptHost) Call(args [][]byte, out resp.Replier) error {
 		if len(call.keys) > 1 { // so that their cache misses overlap
 			c.tx.Prefetch(call.keys[:min(len(call.keys), lookahead)])
 		}
-		err = c.invoke(&call)
+		if err = c.invoke(&call); errors.Is(err, errStartAgain) {
+			return err
+		}
 	}
 	if err != nil {
 		out.Error(errorText(err))

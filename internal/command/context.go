@@ -36,6 +36,8 @@ type Context struct {
 	listening bool
 	// atomic is set inside EXEC and scripts, which hold locks across commands.
 	atomic bool
+	// rules are those that EXEC took its locks by. They are nil outside it.
+	rules *rules.Rules
 	// rest is how long the client should be kept from its next command.
 	rest time.Duration
 
@@ -150,7 +152,7 @@ func (c *Context) invoke(call *call) (err error) {
 		}
 	}
 	if err != nil {
-		return explain(cmd, err)
+		return c.failed(call, err)
 	}
 	return nil
 }

@@ -3,6 +3,7 @@ package command
 import (
 	"errors"
 
+	"rlserver/engine"
 	"rlserver/internal/limiter"
 )
 
@@ -16,7 +17,11 @@ const (
 // apply answers a request in the command's transaction.
 func (c *Context) apply(r limiter.Request) error {
 	l := c.service.config.Limiter
-	err := l.Apply(limiter.Scope{Tx: c.tx, Rules: l.Rules(), Matches: c.matches, Site: c.site}, r)
+	in := limiter.Scope{Tx: c.tx, Rules: c.rules, Matches: c.matches, Site: c.site}
+	if in.Rules == nil {
+		in.Rules = l.Rules()
+	}
+	err := l.Apply(in, r)
 	switch {
 	case err == nil || !errors.Is(err, limiter.ErrOtherShard):
 		return err
@@ -35,3 +40,35 @@ func (c *Context) await(r limiter.Request, reply func()) error {
 	}
 	return err
 }
+
+// failed returns the client's error for a handler's. But a call that has only lacked
+// the lock of a shared count is run again with it. By itself, it has let go of its
+// other locks, and takes them all in order. In a script it tries for the lock as for
+// that of any key. In a transaction it never lacks one; see pinRules.
+func (c *Context) failed(call *call, err error) error {
+	more, lacking := errors.AsType[limiter.LocksError](err)
+	switch {
+	case !lacking:
+		return explain(call.cmd, err)
+	case c.atomic && !c.tx.Extend(engine.Locks(more)):
+		return errStartAgain
+	}
+	call.locks |= engine.Locks(more)
+	c.unposted--
+	return c.invoke(call)
+}
+
+// pinRules returns the locks of the shared counts that a transaction may use, and
+// has its calls go by the same rules even if the file is reloaded meanwhile.
+func (c *Context) pinRules(calls []call) (locks engine.Locks) {
+	l := c.service.config.Limiter
+	c.rules = l.Rules()
+	for i := range calls {
+		if calls[i].cmd.flags&byRules != 0 {
+			locks |= l.SharedLocks(c.rules, calls[i].keys)
+		}
+	}
+	return locks
+}
+
+func (c *Context) unpinRules() { c.rules = nil }

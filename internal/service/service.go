@@ -98,7 +98,7 @@ func New(e *engine.Engine, config Config) *Service {
 		commands.Keyspace, s.ready = keys, keys.Err
 	}
 	s.Limiter = limiter.New(commands.Keyspace, config.rules())
-	commands.Limiter = s.Limiter
+	s.Limiter.Warnings, commands.Limiter = s.Warnings, s.Limiter
 	s.Commands = command.New(commands)
 	return s
 }

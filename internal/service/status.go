@@ -73,6 +73,7 @@ func (s *Service) status(txs []*engine.Tx) Status {
 		Stats: s.Commands.Stats(), NotReady: s.Ready(), Rules: s.rules(),
 	}
 	s.clients.addTo(&status)
+	s.Limiter.AddStats(&status.Keys)
 	for _, tx := range txs {
 		tx.AddStats(&status.Keys)
 		if doubt := tx.Engine().ClockDoubt(); doubt.Abs() > status.ClockDoubt.Abs() {
