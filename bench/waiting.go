@@ -22,11 +22,17 @@ func queueCalls(command string) []setCall {
 	// The first minute's calls do not wait, and a call that has just left may have been the last.
 	isBehindAll := func(waiting int, waitMs int64) bool { return waitMs >= int64(waiting/perMinute-3)*60_000 }
 	return []setCall{
-		{command + ": a random call leaves, and joins again", join, []string{"RL.SETTLE q " + load.Key + " 0", join},
+		{
+			command + ": a random call leaves, and joins again", join,
+			[]string{"RL.SETTLE q " + load.Key + " 0", join},
 			func(_, waiting int, r []int64) bool {
 				return len(r) == 6 && r[0] == 1 && r[1] == 1 && isBehindAll(waiting, r[4])
-			}},
-		{command + ": refused, as the wait is too long", join, []string{call + "1s"},
-			func(_, waiting int, r []int64) bool { return len(r) == 5 && r[0] == 0 && isBehindAll(waiting, r[3]) }},
+			},
+		},
+		{
+			command + ": refused, as the wait is too long", join,
+			[]string{call + "1s"},
+			func(_, waiting int, r []int64) bool { return len(r) == 5 && r[0] == 0 && isBehindAll(waiting, r[3]) },
+		},
 	}
 }

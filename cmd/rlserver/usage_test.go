@@ -63,7 +63,7 @@ func TestUsageListsOpenAndKeptFixedWindows(t *testing.T) {
 func TestUsageKeepsKeysAsText(t *testing.T) {
 	for key, want := range map[string]string{
 		"=1+1": "'=1+1", "+1": "'+1", "-1": "'-1", "@a": "'@a", "'a": "''a", "\t=a": "\"'\t=a\"", "\r=a": "\"'\r=a\"",
-		" =a": `"' =a"`, "a;=1": `"a;=1"`, "a,\"b\"\r\n": "\"a,\"\"b\"\"\r\n\"", "a=\x00\xff": "a=\x00\xff", "": "",
+		"\n=a": "\"'\n=a\"", "a;=1": `"a;=1"`, "a,\"b\"\r\n": "\"a,\"\"b\"\"\r\n\"", "a=\x00\xff": "a=\x00\xff", "": "",
 	} {
 		port := resptest.FreePort(t)
 		start(t, "--port", port).Dial("tcp", loopback(port)).Call("RL.FIXED", key, "5", "1h")
