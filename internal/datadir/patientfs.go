@@ -2,6 +2,7 @@ package datadir
 
 import (
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -93,7 +94,16 @@ type patientFile struct {
 	zeroed int64 // the end of the zeros
 }
 
+// spareBuffers holds *[]byte for patientFile.unsynced. Growing a new one for each
+// table would cost as much as writing the table.
+var spareBuffers sync.Pool
+
 func (f *patientFile) Write(p []byte) (int, error) {
+	if f.unsynced == nil {
+		if spare, ok := spareBuffers.Get().(*[]byte); ok {
+			f.unsynced = *spare
+		}
+	}
 	from := len(f.unsynced)
 	f.unsynced = append(f.unsynced, p...)
 	f.health.insist(func() error { return f.writeFrom(from) })
@@ -133,8 +143,8 @@ func (f *patientFile) zeroAhead() {
 	}
 }
 
-func (f *patientFile) sync(sync func() error) error {
-	const keptBytes = 1 << 20
+func (f *patientFile) sync(syncFile func() error) error {
+	const keptBytes, maxSpareBytes = 1 << 20, 4 << 20
 	f.zeroAhead()
 	from := len(f.unsynced)
 	f.health.insist(func() error {
@@ -142,10 +152,13 @@ func (f *patientFile) sync(sync func() error) error {
 			return err
 		}
 		from = 0
-		return sync()
+		return syncFile()
 	})
 	f.synced += int64(len(f.unsynced))
 	if f.unsynced = f.unsynced[:0]; cap(f.unsynced) > keptBytes {
+		if cap(f.unsynced) <= maxSpareBytes {
+			spareBuffers.Put(new(f.unsynced))
+		}
 		f.unsynced = nil
 	}
 	return nil
