@@ -35,7 +35,8 @@ type leaderTerm struct {
 	schedule *rewrite.Schedule
 	writer   entryWriter
 	proposed bool // changes have left the feed, and are not all applied yet; guarded by machine.mu
-	wake     chan struct{}
+	rounds   *rounds
+	wake     chan uint64 // for the first work of a commit, with the number of rounds so far
 	timer    *time.Timer // for the commit loop's waits
 
 	running sync.RWMutex // held for reading while work runs
@@ -81,7 +82,7 @@ func (lt *leaderTerm) run(work func()) *Commit {
 	defer lt.mu.Unlock()
 	if !lt.next.awaited {
 		lt.next.awaited = true
-		nudge(lt.wake)
+		lt.wake <- lt.rounds.started.Load() // takeCommit has emptied it
 	}
 	return lt.next
 }
@@ -161,8 +162,8 @@ func (r *replica) commitLoop(lt *leaderTerm) (target *Member) {
 			lt.timer.Reset(beat.Until(idleEvery))
 		}
 		select {
-		case <-lt.wake:
-			r.node.rounds.await()
+		case since := <-lt.wake:
+			lt.rounds.await(since)
 		case <-lt.timer.C:
 		case <-r.raft.LeaderCh():
 		case <-r.ctx.Done():
@@ -190,7 +191,7 @@ func (m *machine) becomeLeader(term uint64) *leaderTerm {
 	schedule.Slack = m.replica.node.logSlack()
 	m.leaderTerm = &leaderTerm{
 		term: term, feed: feed, schedule: schedule, writer: entryWriter{term: term},
-		wake: make(chan struct{}, 1), timer: time.NewTimer(idleEvery), open: true, next: newCommit(),
+		rounds: &m.replica.node.rounds, wake: make(chan uint64, 1), timer: time.NewTimer(idleEvery), open: true, next: newCommit(),
 	}
 	return m.leaderTerm
 }
@@ -210,7 +211,7 @@ func (r *replica) commit(lt *leaderTerm) bool {
 		return false
 	}
 	if commit.awaited {
-		r.node.rounds.committed(time.Since(start))
+		lt.rounds.committed(time.Since(start))
 	}
 	r.node.broadcast(commit.messages)
 	commit.finish(nil)

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -22,6 +23,8 @@ const (
 
 // rounds decides when the next round starts. It is safe for concurrent use.
 type rounds struct {
+	started atomic.Uint64 // how many have; changed with mu held
+
 	mu      sync.Mutex
 	waiting int // callers, for any commit
 	// Since the last round started: how many callers have arrived, and the most that waited at once.
@@ -57,27 +60,33 @@ func (r *rounds) leave() {
 	r.waiting--
 }
 
-// await returns when a shard that has work is to commit it.
-func (r *rounds) await() {
-	r.mu.Lock()
-	if r.full() {
-		r.start()
-		r.mu.Unlock()
-		return
+// await returns when a shard is to commit the work that it has had since some
+// rounds had started. If it is late for the round after those, that is at once.
+func (r *rounds) await(since uint64) {
+	if next := r.join(since); next != nil {
+		<-next
 	}
-	if r.next == nil {
-		next := make(chan struct{})
-		r.next, r.timer = next, time.AfterFunc(min(max(r.commitTime, minRoundWait), maxRoundWait), func() { r.startIfNext(next) })
-	}
-	next := r.next
-	r.mu.Unlock()
-	<-next
 }
 
-func (r *rounds) startIfNext(round chan struct{}) {
+func (r *rounds) join(since uint64) <-chan struct{} {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.next == round {
+	switch {
+	case r.started.Load() > since:
+		return nil
+	case r.full():
+		r.start()
+	case r.next == nil:
+		wait := min(max(r.commitTime, minRoundWait), maxRoundWait)
+		r.next, r.timer = make(chan struct{}), time.AfterFunc(wait, func() { r.startIfNext(since) })
+	}
+	return r.next
+}
+
+func (r *rounds) startIfNext(since uint64) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.started.Load() == since {
 		r.start()
 	}
 }
@@ -93,6 +102,7 @@ func (r *rounds) committed(took time.Duration) {
 func (r *rounds) full() bool { return r.expected < manyCallers || r.arrived >= r.expected }
 
 func (r *rounds) start() {
+	r.started.Add(1)
 	r.arrived, r.expected = 0, r.waiting
 	if r.next != nil {
 		r.timer.Stop()

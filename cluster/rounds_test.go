@@ -10,10 +10,10 @@ import (
 
 // waits returns how long each of some shards waits for a round, while callers arrive at an even pace.
 func waits(r *rounds, shards, callers int, pace time.Duration) (waited []time.Duration) {
-	start, done := time.Now(), make(chan time.Duration, shards)
+	start, since, done := time.Now(), r.started.Load(), make(chan time.Duration, shards)
 	for range shards {
 		go func() {
-			r.await()
+			r.await(since)
 			done <- time.Since(start)
 		}()
 	}
@@ -33,7 +33,7 @@ func afterARoundOf(callers int, took time.Duration) *rounds {
 	for range callers {
 		r.arrive()
 	}
-	r.await()
+	r.await(0)
 	r.committed(took)
 	for range callers {
 		r.leave()
@@ -67,7 +67,18 @@ func TestCallersThatWaitForAStuckShardDelayOthersOnlyBriefly(t *testing.T) {
 		for range 100 {
 			r.arrive()
 		}
-		r.await()
+		r.await(0)
 		assert.Equal(t, []time.Duration{minRoundWait}, waits(r, 1, 1, 0))
 	})
+}
+
+func TestAShardThatIsLateForItsRoundDoesNotWaitForTheNext(t *testing.T) {
+	r := afterARoundOf(50, 0)
+	since := r.started.Load()
+	for range 50 {
+		r.arrive()
+	}
+	assert.Nil(t, r.join(since), "the first shard starts the round")
+	assert.Nil(t, r.join(since))
+	assert.NotNil(t, r.join(since+1), "newer work waits")
 }
