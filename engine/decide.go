@@ -31,13 +31,13 @@ func (tx *Tx) decide(k Key, r *limit.Request, d *limit.Decision) error {
 		return err
 	}
 	limits := tx.loadLimits(s)
-	changed, err := limits.Decide(r, tx.now, d)
-	if err != nil {
+	changed, err := limits.DecideWith(&tx.token, r, tx.now, d)
+	if limits.Flush(&tx.token); err != nil {
 		return err
 	}
 	switch {
 	case !changed:
-	case (d.Allowed || r.Force) && !r.Peek:
+	case d.Allowed || r.Force:
 		tx.storeLimits(s, limits)
 	default:
 		tx.storeUncharged(s, limits)
@@ -46,7 +46,7 @@ func (tx *Tx) decide(k Key, r *limit.Request, d *limit.Decision) error {
 	return nil
 }
 
-// storeUncharged stores limits that a refusal or a peek has changed. At the memory
+// storeUncharged stores limits that a refusal has changed. At the memory
 // cap, a refusal must not become OOM. So the few bytes of its lockout do not count
 // as growth, and a key that is absent gets no lockout.
 func (tx *Tx) storeUncharged(s *slot, limits *limit.Set) {

@@ -34,12 +34,15 @@ type Part struct {
 type callOptions struct {
 	peek, force     bool
 	delay, minDelay time.Duration
+	// rehearsal marks the peek that comes before a real call. Like that call, it
+	// raises the rates of buckets, so that the wait of a refusal holds.
+	rehearsal bool
 }
 
 func optionsOf(parts []Part) (o callOptions) {
 	for i := range parts {
 		p := &parts[i]
-		o = callOptions{o.peek || p.Peek, o.force || p.Force, max(o.delay, p.Delay), max(o.minDelay, p.MinDelay)}
+		o = callOptions{o.peek || p.Peek, o.force || p.Force, max(o.delay, p.Delay), max(o.minDelay, p.MinDelay), false}
 	}
 	return o
 }
@@ -61,11 +64,12 @@ func (tx *Tx) DecideAll(parts []Part, verdict *limit.Decision) error {
 	case call.force && call.delay != 0:
 		return limit.ErrForcedDelay
 	}
+	defer tx.unload()
 	if err := tx.checkParts(parts); err != nil {
 		return err
 	}
 	peek := call
-	peek.peek = true
+	peek.peek, peek.rehearsal = true, !call.peek
 	if err := tx.decideParts(parts, peek, false); err != nil {
 		return err
 	}
@@ -89,7 +93,11 @@ func (tx *Tx) DecideAll(parts []Part, verdict *limit.Decision) error {
 	if !call.peek {
 		// There can be no error that the peek did not meet.
 		refused := !verdict.Allowed && !call.force
-		if err := tx.decideParts(parts, call, refused); err != nil {
+		charge := call
+		if refused { // so that the same parts refuse, and none is charged
+			charge.minDelay = peek.minDelay
+		}
+		if err := tx.decideParts(parts, charge, refused); err != nil {
 			return err
 		}
 		if !refused || anyStartsLockout(parts) {
@@ -149,37 +157,66 @@ func (tx *Tx) decideParts(parts []Part, call callOptions, refused bool) error {
 }
 
 func (tx *Tx) decideOnKey(parts []Part, call callOptions, refused bool) error {
-	s, err := tx.findTyped(parts[0].Key, RateLimit)
+	limits, err := tx.loadForGroup(parts[0].Key)
 	if err != nil {
 		return err
 	}
-	limits := tx.loadLimits(s)
 	var changed, charged bool
 	for i := 0; i < len(parts) && err == nil; i++ {
 		p := &parts[i]
 		if refused && !p.startsLockout() {
 			continue
 		}
+		if call.rehearsal && p.Algorithm == limit.Bucket && limits.RaiseRate(&p.Request, tx.now) {
+			changed = true
+		}
 		var changedNow bool
 		call.swap(p)
-		changedNow, err = limits.Decide(&p.Request, tx.now, &p.Decision)
+		changedNow, err = limits.DecideWith(&tx.token, &p.Request, tx.now, &p.Decision)
 		call.swap(p)
 		p.Decision.ToWallClock(tx.skewMs)
 		changed, charged = changed || changedNow, charged || changedNow && (p.Decision.Allowed || call.force) && !call.peek
 	}
-	switch {
-	case charged:
-		tx.storeLimits(s, limits)
-	case changed:
-		tx.storeUncharged(s, limits)
+	if !changed {
+		return err
+	}
+	if tx.unload(); charged {
+		tx.storeLimits(&tx.slot, limits)
+	} else {
+		tx.storeUncharged(&tx.slot, limits)
 	}
 	return err
+}
+
+// loadForGroup returns the limits on k. They stay loaded, with the call's token,
+// until they are changed or another key is needed. So a group on one key finds and
+// decodes it once for all its limits and steps.
+func (tx *Tx) loadForGroup(k Key) (*limit.Set, error) {
+	if tx.loaded != nil && tx.slot.key.Equal(k) {
+		return tx.loaded, nil
+	}
+	tx.unload()
+	s, err := tx.findTyped(k, RateLimit)
+	if err != nil {
+		return nil, err
+	}
+	tx.loaded = tx.loadLimits(s)
+	return tx.loaded, nil
+}
+
+// unload ends what loadForGroup began.
+func (tx *Tx) unload() {
+	if tx.loaded != nil {
+		tx.loaded.Flush(&tx.token)
+		tx.loaded = nil
+	}
 }
 
 // waitOutTokens lengthens the wait of a refused group until all its parts pass at
 // once. A part that passes now as a repeat may be a new call by the time that the
 // others pass, and then have to wait itself. Each can do so only once.
 func (tx *Tx) waitOutTokens(parts []Part, call callOptions, verdict *limit.Decision) {
+	tx.unload()
 	for again := true; again; {
 		again = false
 		for i := range parts {
@@ -188,7 +225,7 @@ func (tx *Tx) waitOutTokens(parts []Part, call callOptions, verdict *limit.Decis
 				continue
 			}
 			call.swap(p)
-			wait := tx.loadLimits(tx.find(p.Key)).WaitFrom(&p.Request, tx.now+verdict.RetryAfterMs)
+			wait := tx.loadLimits(tx.find(p.Key)).WaitFrom(&tx.token, &p.Request, tx.now+verdict.RetryAfterMs)
 			call.swap(p)
 			switch wait {
 			case 0:
@@ -228,8 +265,8 @@ func (tx *Tx) checkParts(parts []Part) error {
 	if len(parts) > MaxGroup {
 		return errGroupTooLarge
 	}
+	var buf [limit.MaxPerKey]*limit.Request
 	for i := range parts {
-		var buf [limit.MaxPerKey]*limit.Request
 		sharing := append(buf[:0], &parts[i].Request)
 		for j := i + 1; j < len(parts); j++ {
 			if !parts[i].Key.Equal(parts[j].Key) {
@@ -243,8 +280,11 @@ func (tx *Tx) checkParts(parts []Part) error {
 		}
 		// Each part checks that its key has room for it, but not for the others too.
 		if len(sharing) > 1 && (i == 0 || !parts[i].Key.Equal(parts[i-1].Key)) {
-			err := tx.withLimits(parts[i].Key, func(limits *limit.Set) (bool, error) { return false, limits.CheckRoom(tx.now, sharing...) })
+			limits, err := tx.loadForGroup(parts[i].Key)
 			if err != nil {
+				return err
+			}
+			if err := limits.CheckRoom(tx.now, sharing...); err != nil {
 				return err
 			}
 		}

@@ -44,15 +44,18 @@ func (k *keyModel) decide(now int64, r limit.Request) limit.Decision {
 		k.counts[id] = newModel(id)
 	}
 	m := k.counts[id]
-	if now < k.bannedUntil {
+	if r.Peek {
+		defer func(rate int64) { m.rate = rate }(m.rate)
+	}
+	if m.raiseRate(now, r); now < k.bannedUntil {
 		r.Peek, r.Lockout = r.Peek || !r.Force, 0
 	}
 	token := k.token(r.ID, now)
 	d, c := m.decideRepeat(now, r, token.repeatsOn(m, r))
-	deferred := r.Deferred && !r.Peek && (d.Allowed || r.Force) && !token.repeatsOn(m, r)(now)
+	deferred := (r.Deferred || r.Cost == 0) && !r.Peek && (d.Allowed || r.Force) && !token.repeatsOn(m, r).at(now)
 	if (c != nil || deferred) && r.ID != "" {
 		token.charged(m, c, now, r)
-		k.tokens[r.ID] = token
+		token.misfits[m], k.tokens[r.ID] = !d.Allowed || now < k.bannedUntil, token
 	}
 	return k.underBan(now, d, func(t int64) int64 {
 		switch {
@@ -170,6 +173,9 @@ func decideAll(now int64, parts []partModel) []limit.Decision {
 	binds := func(p partModel, d limit.Decision) bool { return !p.Shadow || d.Banned }
 	own, refused := make([]limit.Decision, len(parts)), false
 	for i, p := range parts {
+		if m := p.key.counts[countOf(p.Limit)]; m != nil && !peek {
+			m.raiseRate(now, p.Request)
+		}
 		p.Peek = true
 		own[i] = p.key.decide(now, p.Request)
 		refused = refused || !own[i].Allowed && binds(p, own[i])

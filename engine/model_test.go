@@ -97,10 +97,13 @@ func (m *model) counts(c *charge, t int64) bool {
 	return ahead.Cmp(product(t-m.drainedAt, m.rate)) > 0
 }
 
-// A repeat reports whether a call would pass for nothing at a time, by its token.
-type repeat func(t int64) bool
+// A repeat says at which times a call is one that was sent before, by its token.
+type repeat struct {
+	at      func(t int64) bool
+	refused bool // the first was forced, and did not fit
+}
 
-func noRepeat(int64) bool { return false }
+var noRepeat = repeat{at: func(int64) bool { return false }}
 
 func roundUp(r *big.Rat) int64 {
 	return -new(big.Int).Div(new(big.Int).Neg(r.Num()), r.Denom()).Int64()
@@ -123,13 +126,15 @@ func capacity(r limit.Request) int64 { return cmp.Or(r.Burst, r.Max) * min(r.Max
 
 // waitFor returns how long after time t a request passes, or Never.
 func (m *model) waitFor(t int64, r limit.Request, repeats repeat) int64 {
-	if r.Cost == 0 || repeats(t) {
+	if r.Cost == 0 || repeats.at(t) && !repeats.refused {
 		return 0
 	}
 	if r.Cost > capacity(r) {
 		return limit.Never
 	}
-	return wait(t, func(t int64) bool { return t >= m.lockedUntil && m.used(t).Cmp(big.NewRat(capacity(r)-r.Cost, 1)) <= 0 })
+	return wait(t, func(t int64) bool {
+		return t >= m.lockedUntil && !repeats.at(t) && m.used(t).Cmp(big.NewRat(capacity(r)-r.Cost, 1)) <= 0
+	})
 }
 
 // freeAt returns when nothing counts any more.
@@ -157,24 +162,34 @@ func (m *model) decide(now int64, r limit.Request) limit.Decision {
 
 // decideRepeat is decide for any call. It also returns the charge, if it made one.
 func (m *model) decideRepeat(now int64, r limit.Request, repeats repeat) (d limit.Decision, c *charge) {
-	if m.forget(now); m.Algorithm == limit.Bucket {
-		m.rate = max(m.rate, r.Max)
+	if r.Peek {
+		defer func(rate int64) { m.rate = rate }(m.rate)
 	}
+	m.raiseRate(now, r)
 	d = limit.Decision{Limit: cmp.Or(r.Burst, r.Max), Allowed: m.waitFor(now, r, repeats) == 0}
-	if !r.Peek && !d.Allowed && now >= m.lockedUntil && r.Lockout != 0 {
+	if !r.Peek && !d.Allowed && now >= m.lockedUntil && r.Lockout != 0 && !repeats.at(now) {
 		m.lockOut(now, r)
 	}
-	if !r.Peek && (d.Allowed || r.Force) && r.Cost > 0 && !repeats(now) && !r.Deferred {
+	if !r.Peek && (d.Allowed || r.Force) && r.Cost > 0 && !repeats.at(now) && !r.Deferred {
 		c = m.charge(now, r)
 	}
+	if c != nil {
+		repeats = noRepeat
+	}
 	if !d.Allowed {
-		d.RetryAfterMs = m.waitFor(now, r, noRepeat)
+		d.RetryAfterMs = m.waitFor(now, r, repeats)
 	}
 	if free := new(big.Rat).Sub(big.NewRat(capacity(r), 1), m.used(now)); now >= m.lockedUntil && free.Sign() > 0 {
 		d.Remaining = new(big.Int).Div(free.Num(), free.Denom()).Int64()
 	}
 	d.ResetAtMs = m.freeAt(now)
 	return d, c
+}
+
+func (m *model) raiseRate(now int64, r limit.Request) {
+	if m.forget(now); m.Algorithm == limit.Bucket {
+		m.rate = max(m.rate, r.Max)
+	}
 }
 
 func (m *model) lockOut(now int64, r limit.Request) {

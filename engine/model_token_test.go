@@ -9,7 +9,8 @@ import (
 
 // A tokenModel is what the manual says a key remembers of an ID.
 type tokenModel struct {
-	charges        map[*model][]*charge // oldest first, whether or not they count; none for a deferred cost
+	charges        map[*model][]*charge // oldest first, whether or not they count; none for a cost that is zero or deferred
+	misfits        map[*model]bool      // where its call was forced, and did not fit
 	keepUntil      int64
 	noTTL, settled bool
 }
@@ -24,7 +25,7 @@ func (k *keyModel) token(id string, now int64) *tokenModel {
 			return token
 		}
 	}
-	return &tokenModel{charges: make(map[*model][]*charge)}
+	return &tokenModel{charges: make(map[*model][]*charge), misfits: make(map[*model]bool)}
 }
 
 func (token *tokenModel) remembered(t int64) bool {
@@ -46,9 +47,9 @@ func (token *tokenModel) countsOn(m *model, t int64) bool {
 
 func (token *tokenModel) repeatsOn(m *model, r limit.Request) repeat {
 	if charges, named := token.charges[m]; named && len(charges) == 0 && r.Deferred && !token.settled {
-		return func(t int64) bool { return m.countsAt(t) && t < token.keepUntil }
+		return repeat{func(t int64) bool { return m.countsAt(t) && t < token.keepUntil }, token.misfits[m]}
 	}
-	return func(t int64) bool { return token.countsOn(m, t) && token.remembered(t) }
+	return repeat{func(t int64) bool { return token.countsOn(m, t) && token.remembered(t) }, token.misfits[m]}
 }
 
 func (token *tokenModel) charged(m *model, c *charge, now int64, r limit.Request) {

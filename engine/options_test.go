@@ -84,6 +84,9 @@ func (w *world) request(lim limit.Limit) limit.Request {
 	}
 	// A bucket that is forced with no rate may take longer to drain than the model can wait.
 	r.Force = !r.Peek && r.Max != 0 && w.rng.IntN(8) == 0
+	if r.Cost == 0 && r.Max == 0 && r.Algorithm == limit.Bucket { // and so may one that is settled with none
+		r.ID, r.TTL = "", 0
+	}
 	r.Deferred = r.Cost == 0 && r.Max != 0 && w.rng.IntN(2) == 0
 	return r
 }
@@ -132,7 +135,8 @@ func (w *world) decideAndProbe(key string, r limit.Request) {
 		require.True(w.t, w.peek(key, r.Limit, d.Remaining), "what remains passes")
 		require.False(w.t, w.peek(key, r.Limit, d.Remaining+1), "and no more")
 	}
-	if !r.Force && d.RetryAfterMs > 0 && d.RetryAfterMs < limit.MaxWindow.Milliseconds()/8 && w.rng.IntN(4) == 0 {
+	peeksAtRate := r.Peek && r.Algorithm == limit.Bucket // its wait is that of the call, which raises the rate
+	if !r.Force && !peeksAtRate && d.RetryAfterMs > 0 && d.RetryAfterMs < limit.MaxWindow.Milliseconds()/8 && w.rng.IntN(4) == 0 {
 		early := r
 		early.Peek = true
 		w.advanceMs(d.RetryAfterMs - 1)

@@ -66,10 +66,9 @@ func TestDecisionsMatchTheModel(t *testing.T) {
 			}
 			f.advanceMs(randomWait(rng, pick(rng, limits[0], limits[0], lim)))
 			r := randomRequest(rng, lim, scale)
-			want := models[lim].decide(f.nowMs(), r)
-			require.Equal(t, want, f.ask("key", r), "step %d: %+v", step, r)
+			require.Equal(t, models[lim].decide(f.nowMs(), r), f.ask("key", r), "step %d: %+v", step, r)
 
-			ends[lim] = want.ResetAtMs
+			ends[lim] = models[lim].freeAt(f.nowMs())
 			end := slices.Max(slices.Collect(maps.Values(ends)))
 			require.Equal(t, end-f.nowMs(), f.ttl("key"), "the key lasts as long as anything in it counts")
 		}
@@ -122,6 +121,11 @@ func TestRulesOfEveryAlgorithm(t *testing.T) {
 			require.True(t, f.peek("key", r.Limit, d.Remaining), "what remains passes")
 			require.False(t, f.peek("key", r.Limit, d.Remaining+1), "and no more")
 			if d.RetryAfterMs > 0 {
+				if r.Peek {
+					call := r
+					call.Peek = false
+					require.Equal(t, d, f.ask("key", call), "a peek is refused as the call is")
+				}
 				f.advanceMs(d.RetryAfterMs - 1)
 				require.False(t, f.peek("key", r.Limit, r.Cost), "a retry 1 ms early is refused")
 				f.advanceMs(1)

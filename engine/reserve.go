@@ -16,7 +16,7 @@ func (tx *Tx) Reserve(parts []Part, receipts []limit.Receipt, verdict *limit.Dec
 	named, madeUp := slices.Clone(parts), rand.Text()
 	for i := range named {
 		p := &named[i]
-		if p.ID == "" && !p.Deferred {
+		if p.ID == "" && p.Cost != 0 {
 			p.ID, p.TTL = madeUp, limit.ReceiptLife
 		}
 		err := tx.withLimits(p.Key, func(limits *limit.Set) (bool, error) {

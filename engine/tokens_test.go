@@ -30,35 +30,51 @@ func (f *fixture) reserve(key, token string, lim limit.Limit, cost int64) error 
 	return err
 }
 
-// The sizes include the logs of sliding limits and buckets.
-func TestATokenTakesAtMost48Bytes(t *testing.T) {
-	const tokens = 30_000
+// The sizes include the logs of sliding limits and buckets, in which a cost that is
+// settled upward has a second entry.
+func TestATokenTakesAtMost48BytesOnOneLimit(t *testing.T) {
 	hourly := func(name string) limit.Limit { return per(kinds[name], limit.MaxAmount, time.Hour) }
 	slowBucket := per(kinds["bucket"], 1, time.Hour)
 	slowBucket.Burst = limit.MaxAmount
-	for name, limits := range map[string][]limit.Limit{
-		"sliding": {hourly("sliding")}, "fixed": {monthly}, "counter": {hourly("counter")}, "bucket": {slowBucket},
-		"three limits": {per(kinds["bucket"], 1e9, time.Minute), hourly("counter"), monthly},
+	for name, c := range map[string]struct {
+		limits       []limit.Limit
+		most, raised int
+	}{
+		"sliding":          {[]limit.Limit{hourly("sliding")}, 48, 48},
+		"fixed":            {[]limit.Limit{monthly}, 48, 48},
+		"counter":          {[]limit.Limit{hourly("counter")}, 48, 48},
+		"bucket":           {[]limit.Limit{slowBucket}, 48, 48},
+		"fixed and bucket": {[]limit.Limit{monthly, slowBucket}, 48, 60},
+		"three limits":     {[]limit.Limit{per(kinds["bucket"], 1e9, time.Minute), hourly("counter"), monthly}, 48, 60},
+		"all four":         {[]limit.Limit{hourly("sliding"), monthly, hourly("counter"), slowBucket}, 56, 85},
 	} {
-		f, padding := newFixture(t), strings.Repeat("x", 400)
-		before := heapBytes()
-		measure := func(when string) {
-			accounted, heap := f.stats().Bytes/tokens, (heapBytes()-before)/tokens
-			t.Logf("%s, %s: %d bytes accounted, %d on the heap", name, when, accounted, heap)
-			assert.LessOrEqual(t, max(accounted, heap), 48, "%s, %s", name, when)
-			assert.InDelta(t, heap, accounted, 3, "%s, %s", name, when)
+		for _, trueCost := range []int64{2100, 12_000} {
+			tokens := 9000 + 1500*len(name)%7000 // so that tables and logs are at various stages of growth
+			f, padding := newFixture(t), strings.Repeat("x", 400)
+			before := heapBytes()
+			measure := func(when string, most int) {
+				accounted, heap := f.stats().Bytes/tokens, (heapBytes()-before)/tokens
+				t.Logf("%s, %s: %d bytes accounted, %d on the heap", name, when, accounted, heap)
+				assert.LessOrEqual(t, max(accounted, heap), most, "%s, %s", name, when)
+				assert.InDelta(t, heap, accounted, 3, "%s, %s", name, when)
+			}
+			for i := range tokens {
+				f.advanceMs(1)
+				require.NoError(t, f.Use("hot", func(tx *engine.Tx, k engine.Key) error {
+					return tx.DecideUnder(k, c.limits, &limit.Request{Cost: 8000, ID: padding + strconv.Itoa(i)}, new(limit.Decision))
+				}))
+			}
+			measure("reserved", c.most)
+			for i := range tokens {
+				f.advanceMs(1)
+				require.True(t, f.settle("hot", padding+strconv.Itoa(i), trueCost))
+			}
+			if trueCost < 8000 {
+				measure("lowered", c.most)
+			} else {
+				measure("raised", c.raised)
+			}
 		}
-		for i := range tokens {
-			f.advanceMs(1)
-			require.NoError(t, f.Use("hot", func(tx *engine.Tx, k engine.Key) error {
-				return tx.DecideUnder(k, limits, &limit.Request{Cost: 8000, ID: padding + strconv.Itoa(i)}, new(limit.Decision))
-			}))
-		}
-		measure("reserved")
-		for i := range tokens {
-			require.True(t, f.settle("hot", padding+strconv.Itoa(i), 2100))
-		}
-		measure("settled")
 	}
 }
 

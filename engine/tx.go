@@ -64,6 +64,8 @@ type Tx struct {
 	slot    slot
 	open    collection.Value
 	limits  limit.Set
+	token   limit.TokenCache
+	loaded  *limit.Set // see loadForGroup
 	encoded []byte
 	name    []byte
 	parts   []Part

@@ -4,18 +4,59 @@ import (
 	"fmt"
 	"math"
 	"time"
+
+	"rlserver/engine/internal/undo"
 )
 
 // Decide answers r at time now, in d. It reports whether it changed s, which it
-// does by charging, by starting a lockout, or by raising a bucket's rate. A shadow
-// limit refuses here like any other, on its own count; see [Decision.Waive].
+// does by charging, by remembering a token, by starting a lockout, or by raising a
+// bucket's rate. A peek changes nothing. A shadow limit refuses here like any
+// other, on its own count; see [Decision.Waive].
 //
 // Returning a Decision by value, through each layer, took 8% of the server's time.
 func (s *Set) Decide(r *Request, now int64, d *Decision) (changed bool, err error) {
-	if r.plain() && len(s.states) == 1 && s.states[0].chargeIfRoom(r, now, d) {
+	var cache TokenCache
+	defer s.Flush(&cache)
+	return s.DecideWith(&cache, r, now, d)
+}
+
+// DecideWith is Decide that leaves the call's token in a cache, for its next limit on this key.
+func (s *Set) DecideWith(cache *TokenCache, r *Request, now int64, d *Decision) (changed bool, err error) {
+	if r.plain() && len(s.states) == 1 && s.states[0].id == r.stateID() && s.states[0].chargeIfRoom(r, now, d) {
 		return true, nil
 	}
-	return s.decide(r, now, d)
+	if r.Algorithm == Lease {
+		return s.decideLease(r, now, d)
+	}
+	id := s.idOf(&r.Limit)
+	found := s.find(id, now)
+	if !s.hasRoomFor(1) || r.Force || r.Delay != 0 {
+		if err := s.CheckRoom(now, r); err != nil {
+			return false, err
+		}
+	}
+	switch {
+	case !r.raisesRate(found.state):
+		return s.decide(id, &found, r, now, d, cache)
+	case r.Peek:
+		return false, s.peekAtHigherRate(id, r, now, d, cache)
+	}
+	s.raiseRate(found.state, now, r.Max)
+	_, err = s.decide(id, &found, r, now, d, cache)
+	return true, err
+}
+
+// peekAtHigherRate raises a bucket's rate as the call would, and then takes that back.
+func (s *Set) peekAtHigherRate(id stateID, r *Request, now int64, d *Decision, cache *TokenCache) error {
+	var back undo.Log
+	outer := s.back
+	s.UndoWith(&back, now)
+	found := s.find(id, now)
+	s.raiseRate(found.state, now, r.Max)
+	_, err := s.decide(id, &found, r, now, d, cache)
+	back.BackTo(0)
+	s.back = outer
+	return err
 }
 
 // plain reports whether r is a charge that needs only its count while that has room.
@@ -24,9 +65,9 @@ func (r *Request) plain() bool {
 }
 
 // chargeIfRoom is the short way for the most common call: a plain one that is
-// allowed, on a key whose only state is its count. See BenchmarkPlainDecision.
+// allowed, on a key whose only state is its count, st. See BenchmarkPlainDecision.
 func (st *state) chargeIfRoom(r *Request, now int64, d *Decision) bool {
-	if st.id != r.stateID() || now >= st.end || r.Algorithm == Bucket && r.Max > st.drain.rate {
+	if now >= st.end || r.raisesRate(st) {
 		return false
 	}
 	a, most := st.id.algorithm(), r.capacity()
@@ -39,37 +80,25 @@ func (st *state) chargeIfRoom(r *Request, now int64, d *Decision) bool {
 	return true
 }
 
-func (s *Set) decide(r *Request, now int64, d *Decision) (changed bool, err error) {
-	if r.Algorithm == Lease {
-		return s.decideLease(r, now, d)
-	}
-	id := s.idOf(&r.Limit)
-	found := s.find(id, now)
+// decide is for a limit that has room on its key, and any rate that r names.
+func (s *Set) decide(id stateID, found *found, r *Request, now int64, d *Decision, cache *TokenCache) (changed bool, err error) {
 	st := found.state
-	if st == nil && len(s.states) >= MaxPerKey || r.ID != "" || r.Force || r.Delay != 0 {
-		if err := s.CheckRoom(now, r); err != nil {
-			return false, err
-		}
-	}
-	if st != nil && r.Algorithm == Bucket && r.Max > st.drain.rate {
-		s.raiseRate(st, now, r.Max)
-		changed = true
-	}
 	check(st, r, now, d)
-	var repeats bool
+	var again repeat
 	if r.ID != "" {
-		var decided bool
-		if repeats, decided = s.checkRepeat(&found, r, now, d); decided {
-			return changed, nil
+		if again = s.repeatOf(st, r, now, cache); again.decide(found, r, now, d) {
+			return false, nil
 		}
 	}
+	repeats := now < again.until
 	if r.Delay != 0 {
 		s.delay(st, r, now, d)
 		if d.Allowed && r.Algorithm == Bucket && !canPad(d.RetryAfterMs, r.Max, id.window()) {
-			return changed, errOwed
+			return false, errOwed
 		}
 	}
-	if !d.Allowed && r.Lockout != 0 && !r.Peek && found.lockoutEnd == 0 && found.banEnd == 0 {
+	again.refuse(now, d)
+	if !d.Allowed && r.Lockout != 0 && !r.Peek && !repeats && found.lockoutEnd == 0 && found.banEnd == 0 {
 		found.lockoutEnd, changed = s.lockOut(st, r, now), true
 		st, id = nil, s.idOf(&r.Limit) // the state may have moved, and the unit may be new
 	}
@@ -81,13 +110,17 @@ func (s *Set) decide(r *Request, now int64, d *Decision) (changed bool, err erro
 		return changed, nil
 	}
 	if r.Cost == 0 {
-		return s.deferCost(id, r, now, d) || changed, nil
+		if r.ID == "" {
+			return changed, nil
+		}
+		s.noteNoCharge(id, r, now, d, cache)
+		return true, nil
 	}
 
 	if st == nil || found.anyEnded {
 		st = s.openLimit(s.withUnit(id, r.Unit), r.Calendar.settings(), now)
 	}
-	if s.charge(st, r, now, d); !d.Allowed {
+	if s.charge(st, r, now, d, cache); !d.Allowed {
 		// The charge was forced, and the wait for another like it has grown.
 		check(st, r, now, d)
 		found.finish(r, now, d)
@@ -96,38 +129,22 @@ func (s *Set) decide(r *Request, now int64, d *Decision) (changed bool, err erro
 }
 
 // charge adds the cost of r to st, and brings a decision that allows r up to date.
-func (s *Set) charge(st *state, r *Request, now int64, d *Decision) {
+func (s *Set) charge(st *state, r *Request, now int64, d *Decision, cache *TokenCache) {
 	if r.Keep != 0 {
 		s.keep(st, r.Keep.Milliseconds())
 	}
 	switch {
 	case d.Allowed && d.RetryAfterMs > 0:
-		s.chargeWaiter(st, r, now, d)
+		s.chargeWaiter(st, r, now, d, cache)
 		return
 	case r.ID == "":
 		st.id.algorithm().charge(st, now, r.Cost, r.Max)
 	default:
 		s.openTokens()
-		s.noteCharge(st, r, s.chargeAt(st, now, r.Cost, r.Max), now, now)
+		s.noteCharge(st, r, s.chargeAt(st, now, r.Cost, r.Max), now, d, cache)
 	}
 	d.Remaining -= r.Cost
 	d.ResetAtMs = st.end
-}
-
-// checkRepeat reports whether r is a call that is sent again while its charge
-// counts, and whether it has decided r for that reason. Only a ban, or the wait that
-// the call was first given, holds up such a call. But if its charge does not
-// outlast the ban, then by the time that it can pass it is a new call.
-func (s *Set) checkRepeat(f *found, r *Request, now int64, d *Decision) (repeats, decided bool) {
-	until, actAt := s.repeatsUntil(f.state, r, now)
-	if until <= max(now, f.banEnd) {
-		return until > now, false
-	}
-	if d.wait(max(0, actAt-now), r); r.Shadow {
-		d.Allowed, d.RetryAfterMs = true, 0
-	}
-	f.shut(0, now, d)
-	return true, true
 }
 
 // openLimit returns the live state of a limit, or a new one, to be charged.
@@ -196,26 +213,26 @@ func (f *found) apply(cost, now int64, d *Decision) {
 	case until == 0:
 	case until == endless || d.RetryAfterMs == Never:
 		d.Allowed, d.RetryAfterMs = false, Never
-	case d.Allowed:
-		d.Allowed, d.RetryAfterMs = false, until-now
 	default:
-		d.Allowed, d.RetryAfterMs = false, max(d.RetryAfterMs, until-now)
+		d.refuseFor(until - now)
 	}
 }
 
 // WaitFrom returns how long after a time r would pass, if nothing happened
-// meanwhile, or Never. The time may be in the future.
-func (s *Set) WaitFrom(r *Request, at int64) int64 {
+// meanwhile, or Never. The time may be in the future. It leaves cache empty, as it must find it.
+func (s *Set) WaitFrom(cache *TokenCache, r *Request, at int64) int64 {
+	defer s.Flush(cache)
 	var d Decision
 	found := s.find(s.idOf(&r.Limit), at)
 	if r.Algorithm == Lease {
 		s.acquire(new(r.claim()), true, false, at, &d)
-	} else if _, decided := s.checkRepeat(&found, r, at, &d); !decided {
+	} else if again := s.repeatOf(found.state, r, at, cache); !again.decide(&found, r, at, &d) {
 		if r.AnyLockout {
 			found.lockoutEnd = max(found.lockoutEnd, s.lastLockoutEnd(at))
 		}
 		check(found.state, r, at, &d)
 		s.delay(found.state, r, at, &d)
+		again.refuse(at, &d)
 		found.finish(r, at, &d)
 	}
 	if d.Allowed {

@@ -35,6 +35,13 @@ func (d *Decision) Waive() {
 	}
 }
 
+// refuseFor makes d a refusal whose wait is at least this long.
+func (d *Decision) refuseFor(waitMs int64) {
+	if d.Allowed || d.RetryAfterMs != Never && d.RetryAfterMs < waitMs {
+		d.Allowed, d.RetryAfterMs = false, waitMs
+	}
+}
+
 // ToWallClock moves the reset from a clock that is ahead by skewMs to the wall
 // clock, with which callers compare it. A reset that never comes stays as it is.
 func (d *Decision) ToWallClock(skewMs int64) {

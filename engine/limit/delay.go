@@ -62,14 +62,14 @@ func (d *Decision) wait(waitMs int64, r *Request) {
 }
 
 // chargeWaiter charges a request that d allows after a wait, and brings d up to date.
-func (s *Set) chargeWaiter(st *state, r *Request, now int64, d *Decision) {
+func (s *Set) chargeWaiter(st *state, r *Request, now int64, d *Decision, cache *TokenCache) {
 	id, moment := st.id, now+d.RetryAfterMs
 	if r.ID != "" {
 		s.openTokens()
 	}
 	place := s.chargeLater(st, r, now, moment)
 	if st = s.find(id, now).state; r.ID != "" { // opening a queue may have moved it
-		s.noteCharge(st, r, place, now, moment)
+		s.noteCharge(st, r, place, now, d, cache)
 	}
 	d.Remaining, d.ResetAtMs = max(0, r.capacity()-id.algorithm().used(st, now)), st.end
 }
@@ -142,6 +142,22 @@ func (bucket) padding(s *state, moment, level int64) (tokens, part int64) {
 		return 0, s.drain.part
 	}
 	return count - s.count, part
+}
+
+// raisesRate reports whether r names a higher rate than that of st, which may be nil.
+func (r *Request) raisesRate(st *state) bool {
+	return r.Algorithm == Bucket && st != nil && r.Max > st.drain.rate
+}
+
+// RaiseRate gives a bucket the rate that r names, and reports whether that is higher
+// than it had. [Set.Decide] does so for every call but a peek, even one that it refuses.
+func (s *Set) RaiseRate(r *Request, now int64) bool {
+	st := s.find(s.idOf(&r.Limit), now).state
+	if !r.raisesRate(st) {
+		return false
+	}
+	s.raiseRate(st, now, r.Max)
+	return true
 }
 
 // raiseRate gives a bucket a higher rate. Calls that wait keep their moments, so

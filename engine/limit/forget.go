@@ -139,22 +139,38 @@ func (s *Set) sweepPage(page int, u Urgency, now int64) (nextDue int64, removed 
 		}
 	}
 	for _, k := range due {
-		s.tokens.put(k, &token{}, s.back)
+		s.tokens.remove(k, s.back)
 	}
 	return nextDue, len(due) > 0
 }
 
 // makeRoomFor removes the forgotten tokens from the page in which a digest
 // belongs, if that would otherwise grow. So a busy key needs no other sweeping.
-func (s *Set) makeRoomFor(k packed.Key, now int64) {
+// It reports whether there were any.
+func (s *Set) makeRoomFor(k packed.Key, now int64) (removed bool) {
 	m, w := &s.tokens.byDigest, &s.tokens.sweeps[Forgotten]
-	switch page := m.PageOf(k); {
+	switch {
 	case now < w.due:
-	case m.Small():
-		w.due, _ = s.sweepPage(page, Forgotten, now)
-	case m.Crowded(page):
-		s.sweepPage(page, Forgotten, now)
+	case !m.Small():
+		if page := m.PageOf(k); m.Crowded(page) {
+			_, removed = s.sweepPage(page, Forgotten, now)
+		}
+	case mayHaveForgotten(m, now):
+		w.due, removed = s.sweepPage(0, Forgotten, now)
 	}
+	return removed
+}
+
+// mayHaveForgotten reports whether a small table is worth sweeping. A record has no
+// room for due times, but tokens mostly end in the order in which they came.
+// Those that do not are found before they make the table large.
+func mayHaveForgotten(m *packed.Map, now int64) bool {
+	const largeEntry = 64
+	if m.Empty() {
+		return false
+	}
+	head, _ := readNumber(m.First(), 0)
+	return head>>headBits <= now || len(m.Bytes()) > packed.MaxSmallBytes-largeEntry
 }
 
 // ForgetSettled removes a token at once, if it is settled. Its charges go on counting.
@@ -162,10 +178,10 @@ func (s *Set) ForgetSettled(id string, now int64) {
 	if s.tokens == nil {
 		return
 	}
-	k := s.tokens.digest(id)
+	var place packed.Place
 	var buf [usualCharges]charge
-	if s.remembered(k, now, buf[:0]).settled {
-		s.tokens.put(k, &token{}, s.back)
+	if s.tokens.find(id, &place); s.remembered(&place, now, buf[:0]).settled {
+		s.tokens.put(&place, &token{}, s.back)
 		s.closeTokens()
 	}
 }

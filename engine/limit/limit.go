@@ -60,7 +60,7 @@ func (l *Limit) capacity() int64 {
 
 // SameCount reports whether two limits on one key would be one and the same count.
 func (l *Limit) SameCount(other *Limit) bool {
-	return l.Unit == other.Unit && l.stateID() == other.stateID()
+	return l.Algorithm == other.Algorithm && l.Unit == other.Unit && l.stateID() == other.stateID()
 }
 
 // A Request asks to spend Cost under a Limit.
@@ -69,7 +69,8 @@ type Request struct {
 	// Cost is the weight of the call. Zero charges nothing, and only a ban refuses it.
 	Cost int64
 	// ID is a token for the charge, or empty. While the charge counts, the
-	// same token passes again for nothing, and can be settled.
+	// same token is answered as it was at first, for nothing. It can be settled,
+	// even if the cost is zero.
 	ID string
 	// TTL is how long the token is remembered, settled or not. Zero means for
 	// as long as its charge counts and at least [TokenGrace], and once it is
@@ -101,6 +102,10 @@ func (r *Request) needs() int64 {
 	}
 	return r.Cost
 }
+
+// stores reports whether r leaves anything on its key if it passes: a charge, or a
+// token for a cost that comes later.
+func (r *Request) stores() bool { return r.needs() != 0 || r.ID != "" && r.Algorithm != Lease }
 
 // ErrForcedPeek is returned for a call that has both Force and Peek.
 var ErrForcedPeek = errors.New("FORCE always charges and PEEK never does: give only one of them")

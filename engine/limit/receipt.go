@@ -3,6 +3,8 @@ package limit
 import (
 	"slices"
 	"time"
+
+	"rlserver/engine/internal/packed"
 )
 
 // ReceiptLife is how long a charge can be taken back by its Receipt.
@@ -21,7 +23,7 @@ type Receipt struct {
 func (s *Set) ReceiptFor(r *Request, now int64) Receipt {
 	st := s.find(s.idOf(&r.Limit), now).state
 	switch {
-	case r.needs() == 0:
+	case !r.stores():
 		return Receipt{}
 	case st == nil:
 		return Receipt{Token: r.ID}
@@ -29,7 +31,7 @@ func (s *Set) ReceiptFor(r *Request, now int64) Receipt {
 		replaced := st.holds.get(r.ID)
 		return Receipt{r.ID, replaced.order, replaced.cost}
 	}
-	if until, _ := s.repeatsUntil(st, r, now); until > now {
+	if s.repeatOf(st, r, now, new(TokenCache)).until > now {
 		return Receipt{}
 	}
 	return Receipt{Token: r.ID}
@@ -46,15 +48,17 @@ func (s *Set) TakeBack(l *Limit, receipt Receipt, now int64) (changed bool) {
 	case s.tokens == nil:
 		return false
 	}
-	k, target := s.tokens.digest(receipt.Token), s.tokens.targetOf(s.idOf(l))
+	target := s.tokens.targetOf(s.idOf(l))
 	if target < 0 {
 		return false
 	}
+	var place packed.Place
 	var buf [usualCharges]charge
-	t := s.remembered(k, now, buf[:0])
+	s.tokens.find(receipt.Token, &place)
+	t := s.remembered(&place, now, buf[:0])
 	s.refund(t.charges, target, costOn(t.charges, target), now)
 	t.charges = slices.DeleteFunc(t.charges, func(c charge) bool { return c.target == target })
-	s.tokens.put(k, &t, s.back)
+	s.tokens.put(&place, &t, s.back)
 	s.closeTokens()
 	s.dropEnded(now)
 	return true

@@ -22,8 +22,9 @@ var errOwed = errors.New("this cost would take what is used past 10^18")
 // are on different counts. It does not look at whether they are allowed.
 func (s *Set) CheckRoom(now int64, requests ...*Request) error {
 	newLimits, newTargets := 0, 0
+	roomy := s.hasRoomFor(len(requests))
 	for _, r := range requests {
-		if r.needs() == 0 {
+		if roomy && !r.Force && r.Delay == 0 || !r.stores() {
 			continue
 		}
 		id := s.idOf(&r.Limit)
@@ -34,7 +35,7 @@ func (s *Set) CheckRoom(now int64, requests ...*Request) error {
 			}
 			continue
 		}
-		if (r.Force || r.Delay != 0) && owesTooMuch(found.state, now) {
+		if (r.Force || r.Delay != 0) && r.needs() != 0 && owesTooMuch(found.state, now) {
 			return errOwed
 		}
 		if found.state == nil && found.lockoutEnd == 0 {
@@ -51,6 +52,11 @@ func (s *Set) CheckRoom(now int64, requests ...*Request) error {
 		return errTooManyTargets
 	}
 	return nil
+}
+
+// hasRoomFor reports, at a glance, whether s is sure to have room for n more limits and targets.
+func (s *Set) hasRoomFor(n int) bool {
+	return len(s.states)+n <= MaxPerKey && (s.tokens == nil || len(s.tokens.targets)+n <= maxTargets)
 }
 
 // countLimits counts the limits that have a count, a lockout or both.

@@ -25,98 +25,16 @@ func (s *Set) lapsesAt(t *token, now int64) (at int64) {
 	return at
 }
 
-// remembered returns the token with a digest, with its charges in buf. It has
+// remembered returns the token at a place, with its charges in buf. It has
 // none if it is unknown or forgotten, whether or not it is still in the table.
-func (s *Set) remembered(k packed.Key, now int64, buf []charge) token {
-	if encoded := s.tokens.byDigest.Get(k); len(encoded) > 0 {
+func (s *Set) remembered(place *packed.Place, now int64, buf []charge) token {
+	if encoded := place.Value(); len(encoded) > 0 {
 		t := decodeToken(encoded, buf)
 		if now < t.keepUntil || t.outlivesKeep() && now < s.lapsesAt(&t, now) {
 			return t
 		}
 	}
 	return token{charges: buf}
-}
-
-// repeatsUntil returns until when r passes the limit of st, which may be nil, for
-// nothing, because of its ID. It also returns any moment that r was told to wait for.
-func (s *Set) repeatsUntil(st *state, r *Request, now int64) (until, actAt int64) {
-	if st == nil || s.tokens == nil || r.ID == "" {
-		return 0, 0
-	}
-	var buf [usualCharges]charge
-	t := s.remembered(s.tokens.digest(r.ID), now, buf[:0])
-	for _, c := range t.charges {
-		switch {
-		case s.tokens.targets[c.target].id != st.id:
-		case r.Deferred && c.cost == 0 && c.place == nowhere && !t.settled:
-			until = max(until, min(st.end, t.keepUntil))
-		default:
-			until = max(until, s.countsUntil(c, now))
-		}
-	}
-	if !t.outlivesKeep() {
-		until = min(until, t.keepUntil)
-	}
-	if !r.Algorithm.canDelay() {
-		return until, 0
-	}
-	return until, t.actAt
-}
-
-// noteCharge adds the charge that r has just made, at a place in st, to its token.
-func (s *Set) noteCharge(st *state, r *Request, place, now, moment int64) {
-	to := newTarget(st.id, r)
-	if r.Algorithm == Bucket {
-		to.rateOrKeep = st.drain.rate
-	}
-	s.addToToken(to, r, place, now, moment, st.end)
-}
-
-// deferCost lets the token of a Deferred call be settled on a limit, and reports whether r is such a call.
-func (s *Set) deferCost(id stateID, r *Request, now int64, d *Decision) bool {
-	if !r.Deferred || r.ID == "" {
-		return false
-	}
-	moment := now
-	if d.Allowed {
-		moment += d.RetryAfterMs
-	}
-	s.openTokens()
-	s.addToToken(newTarget(s.withUnit(id, r.Unit), r), r, nowhere, now, moment, now)
-	return true
-}
-
-func newTarget(id stateID, r *Request) target {
-	to := target{id: id, calendar: r.Calendar.settings(), rateOrKeep: r.Keep.Milliseconds()}
-	if r.Algorithm == Bucket {
-		to.rateOrKeep = r.Max
-	}
-	return to
-}
-
-// addToToken gives the token of r a charge. Any earlier charges of that token on
-// the same limit no longer count, and the new one takes their place. The token's
-// time runs from the moment at which its caller acts.
-func (s *Set) addToToken(to target, r *Request, place, now, moment, lapsesAt int64) {
-	table := s.tokens
-	k := table.digest(r.ID)
-	s.makeRoomFor(k, now)
-	var buf [usualCharges]charge
-	t := s.remembered(k, now, buf[:0])
-
-	c := charge{table.setTarget(to), place, r.Cost}
-	t.charges = append(slices.DeleteFunc(t.charges, func(old charge) bool { return old.target == c.target }), c)
-
-	keepMs := r.TTL.Milliseconds()
-	if keepMs == 0 {
-		keepMs, t.noTTL = graceMs, true
-	}
-	if r.Algorithm.canDelay() && !r.Shadow {
-		t.actAt = flag(moment > now, moment)
-	}
-	t.keepUntil, t.settled = max(t.keepUntil, max(moment, now+r.MinDelay.Milliseconds())+keepMs), false
-	table.put(k, &t, s.back)
-	table.noteDue(t.dueTimes(lapsesAt))
 }
 
 // chargeAt charges a cost that has a token, and returns its place.
@@ -180,9 +98,10 @@ func (s *Set) settle(name string, costs []Cost, final bool, now int64) (known, c
 	if s.tokens == nil {
 		return false, false, nil
 	}
-	k := s.tokens.digest(name)
+	var place packed.Place
 	var buf [usualCharges]charge
-	t := s.remembered(k, now, buf[:0])
+	s.tokens.find(name, &place)
+	t := s.remembered(&place, now, buf[:0])
 	if len(t.charges) == 0 {
 		return false, false, nil
 	}
@@ -216,7 +135,7 @@ func (s *Set) settle(name string, costs []Cost, final bool, now int64) (known, c
 	if t.noTTL {
 		t.keepUntil = max(t.keepUntil, now+graceMs)
 	}
-	s.tokens.put(k, &t, s.back)
+	s.tokens.put(&place, &t, s.back)
 	s.tokens.noteDue(t.dueTimes(now))
 	s.dropEnded(now)
 	return true, counted, nil
@@ -249,7 +168,8 @@ func (s *Set) chargeMore(charges []charge, target int, amount, now int64) []char
 	case to.id.kind() == Fixed && st.keepMs == 0:
 		s.keep(st, to.rateOrKeep)
 	}
-	added := charge{target, s.chargeAt(st, now, amount, to.rateOrKeep), amount}
+	misfit := slices.ContainsFunc(charges, func(c charge) bool { return c.target == target && c.misfit })
+	added := charge{target, s.chargeAt(st, now, amount, to.rateOrKeep), amount, misfit}
 
 	charges = slices.DeleteFunc(charges, func(c charge) bool { return c.target == target && c.cost == 0 })
 	var indexes [maxChargesPerLimit]int
@@ -264,7 +184,7 @@ func (s *Set) chargeMore(charges []charge, target int, amount, now int64) []char
 		charges[own[n-1]].cost += amount
 		return charges
 	case n == maxChargesPerLimit:
-		charges[own[0]] = charge{target, nowhere, charges[own[0]].cost + charges[own[1]].cost}
+		charges[own[0]] = charge{target, nowhere, charges[own[0]].cost + charges[own[1]].cost, misfit}
 		charges = slices.Delete(charges, own[1], own[1]+1)
 	}
 	return append(charges, added)

@@ -42,10 +42,13 @@ type charge struct {
 	target int   // the limit, as an index in tokenTable.targets
 	place  int64 // where in the limit it is; see algorithm.chargeAt
 	cost   int64
+	// misfit is set if the call was forced and did not fit. All of a token's
+	// charges on one limit agree in it.
+	misfit bool
 }
 
 // nowhere is the place of a charge that can no longer be given back. With no cost,
-// it stands for a call whose cost is deferred.
+// it stands for a call whose cost is zero or deferred.
 const nowhere = 0
 
 // usualCharges is how many charges a token can have with no allocation.
@@ -55,7 +58,7 @@ const usualCharges = 8
 func (t *token) outlivesKeep() bool { return t.noTTL && !t.settled }
 
 // An encoded token is keepUntil with three flags, any actAt, and then its charges. A charge is
-// its target with two flags, its place, and its cost unless that is the same as
+// its target with three flags, its place, and its cost unless that is the same as
 // the last one's. A place that is a time is written as a distance from the last
 // such. So one more limit charged by the same call takes about two bytes.
 const (
@@ -64,6 +67,7 @@ const (
 
 	flagBits               = 2
 	flagTime, flagSameCost = 1, 2
+	flagMisfit             = maxTargets << flagBits // it is rare, so it is above the target
 )
 
 func flag(set bool, value int64) int64 {
@@ -81,7 +85,7 @@ func (t *token) encode(b []byte, targets []target) []byte {
 	lastTime, lastCost := t.keepUntil-graceMs, int64(1)
 	for _, c := range t.charges {
 		isTime := !targets[c.target].id.numbersPlaces() && c.place != nowhere
-		b = appendNumber(b, int64(c.target)<<flagBits|flag(isTime, flagTime)|flag(c.cost == lastCost, flagSameCost))
+		b = appendNumber(b, int64(c.target)<<flagBits|flag(isTime, flagTime)|flag(c.cost == lastCost, flagSameCost)|flag(c.misfit, flagMisfit))
 		if isTime {
 			b, lastTime = binary.AppendVarint(b, c.place-lastTime), c.place
 		} else {
@@ -114,7 +118,7 @@ func decodeToken(b []byte, buf []charge) token {
 		if target&flagSameCost == 0 {
 			lastCost, i = readNumber(b, i)
 		}
-		buf = append(buf, charge{int(target >> flagBits), place, lastCost})
+		buf = append(buf, charge{int(target &^ flagMisfit >> flagBits), place, lastCost, target&flagMisfit != 0})
 	}
 	return token{keepUntil, actAt, head&flagNoTTL != 0, head&flagSettled != 0, buf}
 }

@@ -86,12 +86,13 @@ func (s *Set) closeTokens() {
 	}
 }
 
-func (t *tokenTable) digest(name string) packed.Key {
+// find sets place to that of the token with a name.
+func (t *tokenTable) find(name string, place *packed.Place) {
 	low, high := siphash.Hash128(t.secret, ^t.secret, unsafe.Slice(unsafe.StringData(name), len(name)))
 	var k packed.Key
 	binary.LittleEndian.PutUint64(k[:], low)
 	binary.LittleEndian.PutUint16(k[8:], uint16(high))
-	return k
+	t.byDigest.Find(k, place)
 }
 
 // targetOf returns the index of a limit among the targets, or -1.
@@ -105,7 +106,7 @@ func (t *tokenTable) targetOf(id stateID) int {
 }
 
 // setTarget adds or updates a target, and returns its index. A new one is kept
-// only if the next put refers to it.
+// only if a charge is counted for it before the next call.
 func (t *tokenTable) setTarget(to target) int {
 	i := t.targetOf(to.id)
 	if i < 0 {
@@ -130,35 +131,52 @@ func (t *tokenTable) targetRoom() int {
 	return room
 }
 
-// put stores a token in place of any with that digest. One with no charges is removed.
-func (t *tokenTable) put(k packed.Key, to *token, back *undo.Log) {
-	old := t.byDigest.Get(k)
-	if len(old) > 0 {
+// put stores a token in place of any that is there. One with no charges is removed.
+func (t *tokenTable) put(place *packed.Place, to *token, back *undo.Log) {
+	if old := place.Value(); len(old) > 0 {
 		var buf [usualCharges]charge
-		for _, c := range decodeToken(old, buf[:0]).charges {
-			t.targets[c.target].charges--
-		}
+		t.countCharges(decodeToken(old, buf[:0]).charges, -1)
 	}
+	t.countCharges(to.charges, 1)
+	t.write(place, to, back)
+}
+
+// remove is put for no token.
+func (t *tokenTable) remove(k packed.Key, back *undo.Log) {
+	var place packed.Place
+	t.byDigest.Find(k, &place)
+	t.put(&place, &token{}, back)
+}
+
+func (t *tokenTable) countCharges(charges []charge, delta int64) {
+	for i := range charges {
+		t.targets[charges[i].target].charges += delta
+	}
+}
+
+// write is put for a caller that has kept the targets' counts itself.
+func (t *tokenTable) write(place *packed.Place, to *token, back *undo.Log) {
 	if back != nil {
-		saved := slices.Clone(old)
-		back.Add(func() { t.putEncoded(k, saved) }) // Set.UndoWith restores the header
+		k, saved := place.Key, slices.Clone(place.Value())
+		back.Add(func() { // Set.UndoWith restores the header
+			var place packed.Place
+			t.byDigest.Find(k, &place)
+			t.writeEncoded(&place, saved)
+		})
 	}
 	if len(to.charges) == 0 {
-		t.putEncoded(k, nil)
+		t.writeEncoded(place, nil)
 		return
-	}
-	for _, c := range to.charges {
-		t.targets[c.target].charges++
 	}
 	t.keepUntil = max(t.keepUntil, to.keepUntil)
 	var buf [64]byte
-	t.putEncoded(k, to.encode(buf[:0], t.targets))
+	t.writeEncoded(place, to.encode(buf[:0], t.targets))
 }
 
-func (t *tokenTable) putEncoded(k packed.Key, encoded []byte) {
-	t.steps.Note(t.byDigest.Size(), func(b []byte) []byte { return appendTokenStep(b, k, encoded) })
+func (t *tokenTable) writeEncoded(place *packed.Place, encoded []byte) {
+	t.steps.Note(t.byDigest.Size(), func(b []byte) []byte { return appendTokenStep(b, place.Key, encoded) })
 	pages := t.byDigest.Pages()
-	if t.byDigest.Put(k, encoded); t.byDigest.Pages() < pages {
+	if t.byDigest.PutAt(place, encoded); t.byDigest.Pages() < pages {
 		t.tokensMovedBack()
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"rlserver/engine/internal/codec"
+	"rlserver/engine/internal/packed"
 )
 
 // Format 1 differs from what this package keeps in two ways.
@@ -63,17 +64,18 @@ func (s *Set) adopt(st *state, n *node, place, now int64) {
 	if now >= st.id.algorithm().countsUntil(st, place) {
 		return
 	}
-	k := s.tokens.digest(n.name)
+	var inTable packed.Place
+	s.tokens.find(n.name, &inTable)
 	var buf [usualCharges]charge
-	t := s.remembered(k, now, buf[:0])
+	t := s.remembered(&inTable, now, buf[:0])
 	target := s.tokens.setTarget(target{id: st.id, calendar: st.calendar, rateOrKeep: st.drain.rate})
 	if i := slices.IndexFunc(t.charges, func(c charge) bool { return c.target == target }); i >= 0 {
 		t.charges[i].cost += n.cost // it is in the merged count twice
 	} else {
-		t.charges = append(t.charges, charge{target, place, n.cost})
+		t.charges = append(t.charges, charge{target: target, place: place, cost: n.cost})
 	}
 	t.keepUntil, t.noTTL = now+graceMs, true
-	s.tokens.put(k, &t, nil)
+	s.tokens.put(&inTable, &t, nil)
 }
 
 // upgradeSliding merges the holds, whose order is their end, into the log.

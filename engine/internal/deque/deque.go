@@ -8,7 +8,7 @@ const minCap = 4
 // Dropping items does not clear them, so a copy of a Deque stays good until the
 // original has both dropped and pushed.
 type Deque[T any] struct {
-	ring      []T // its length is zero or a power of two
+	ring      []T
 	head, len int
 }
 
@@ -19,7 +19,15 @@ func (d *Deque[T]) Len() int { return d.len }
 func (d *Deque[T]) Cap() int { return len(d.ring) }
 
 // At returns item i. The pointer is good until d next changes length.
-func (d *Deque[T]) At(i int) *T { return &d.ring[(d.head+i)&(len(d.ring)-1)] }
+func (d *Deque[T]) At(i int) *T { return &d.ring[d.wrap(d.head+i)] }
+
+// wrap is i modulo the length of the ring, for an i that is below twice that.
+func (d *Deque[T]) wrap(i int) int {
+	if i >= len(d.ring) {
+		return i - len(d.ring)
+	}
+	return i
+}
 
 // PushBack appends an item.
 func (d *Deque[T]) PushBack(item T) {
@@ -30,20 +38,22 @@ func (d *Deque[T]) PushBack(item T) {
 // PushFront prepends an item.
 func (d *Deque[T]) PushFront(item T) {
 	d.grow()
-	d.head = (d.head - 1) & (len(d.ring) - 1)
+	d.head = d.wrap(d.head + len(d.ring) - 1)
 	*d.At(0) = item
 }
 
+// grow adds a quarter to a full ring. Doubling it would waste more than a token's
+// entries in a log take.
 func (d *Deque[T]) grow() {
 	if d.len == len(d.ring) {
-		d.resize(max(minCap, 2*d.len))
+		d.resize(d.len + max(minCap, d.len/4))
 	}
 	d.len++
 }
 
 // DropFront removes the first n items.
 func (d *Deque[T]) DropFront(n int) {
-	d.head = (d.head + n) & (len(d.ring) - 1)
+	d.head = d.wrap(d.head + n)
 	d.DropBack(n)
 }
 
@@ -52,7 +62,7 @@ func (d *Deque[T]) DropBack(n int) {
 	d.len -= n
 	size := len(d.ring)
 	for size > minCap && d.len < size/4 {
-		size /= 2
+		size = max(minCap, size/2)
 	}
 	if size != len(d.ring) {
 		d.resize(size)

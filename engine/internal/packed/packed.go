@@ -24,8 +24,8 @@ const (
 
 	// A larger map keeps the mean length of its pages between these.
 	minMeanBytes, maxMeanBytes = 224, 320
-	// spareBytes is the room that a page gets for more entries when it is copied.
-	spareBytes = 64
+	// spareBytes is room for about one more entry.
+	spareBytes = 32
 	// blockPages is the length of each part of the list of pages, which is in
 	// parts so that growing never copies all of it.
 	blockPages = 256
@@ -42,17 +42,6 @@ func (p page) entry(i int) (start, end int) {
 	}
 	length, size := binary.Uvarint(p[i:])
 	return i + size, i + size + int(length)
-}
-
-// find returns where the entry with a key starts and ends, and where its value
-// starts. All three are the end of the page if there is none.
-func (p page) find(k Key) (at, start, end int) {
-	for ; at < len(p); at = end {
-		if start, end = p.entry(at); Key(p[at:]) == k {
-			return at, start, end
-		}
-	}
-	return at, at, at
 }
 
 // A Map maps keys to values that are not empty. The zero value is an empty map.
@@ -96,7 +85,7 @@ func (m *Map) page(i int) *page {
 // Crowded reports whether another entry is likely to make a page grow.
 func (m *Map) Crowded(i int) bool {
 	p := *m.page(i)
-	return cap(p)-len(p) < spareBytes/2
+	return cap(p)-len(p) < spareBytes
 }
 
 // Entries yields the entries of a page. m must not change meanwhile.
@@ -113,22 +102,51 @@ func (m *Map) Entries(i int) iter.Seq2[Key, []byte] {
 	}
 }
 
-// Get returns the value of a key, which is empty if there is none. It is good
-// until m next changes.
-func (m *Map) Get(k Key) []byte {
-	p := *m.page(m.PageOf(k))
-	_, start, end := p.find(k)
-	return p[start:end]
+// A Place is where a key is in a Map, or would go. It is good until the Map next changes.
+type Place struct {
+	Key  Key
+	page *page
+	// The entry is page[at:end], and its value page[start:end]. If there is
+	// none, all three are the end of the page.
+	at, start, end int
+}
+
+// Value returns the value at a place, which is empty if there is none.
+func (p *Place) Value() []byte { return (*p.page)[p.start:p.end] }
+
+// Find sets place to that of a key.
+func (m *Map) Find(k Key, place *Place) {
+	place.Key, place.page = k, m.page(m.PageOf(k))
+	p, low := *place.page, binary.LittleEndian.Uint64(k[:])
+	for at := 0; at < len(p); {
+		start, end := p.entry(at)
+		if binary.LittleEndian.Uint64(p[at:]) == low && Key(p[at:]) == k {
+			place.at, place.start, place.end = at, start, end
+			return
+		}
+		at = end
+	}
+	place.at, place.start, place.end = len(p), len(p), len(p)
 }
 
 // Put stores a copy of value under a key. An empty value removes the key.
 func (m *Map) Put(k Key, value []byte) {
-	p := m.page(m.PageOf(k))
-	at, _, end := p.find(k)
+	var place Place
+	m.Find(k, &place)
+	m.PutAt(&place, value)
+}
+
+// PutAt is Put for a key that has been found.
+func (m *Map) PutAt(place *Place, value []byte) {
+	p := place.page
+	if len(value) == place.end-place.start {
+		copy(place.Value(), value)
+		return
+	}
 	m.bytes -= len(*p)
-	if *p = append((*p)[:at], (*p)[end:]...); len(value) > 0 {
-		m.reserve(p, len(k)+binary.MaxVarintLen16+len(value))
-		*p = append(binary.AppendUvarint(append(*p, k[:]...), uint64(len(value))), value...)
+	if *p = append((*p)[:place.at], (*p)[place.end:]...); len(value) > 0 {
+		m.reserve(p, len(Key{})+binary.MaxVarintLen16+len(value))
+		*p = append(binary.AppendUvarint(append(*p, place.Key[:]...), uint64(len(value))), value...)
 	} else if m.lastPage > 0 {
 		m.trim(p)
 	}
@@ -144,7 +162,7 @@ func (m *Map) Put(k Key, value []byte) {
 // reserve makes room in a page for more bytes.
 func (m *Map) reserve(p *page, more int) {
 	if len(*p)+more > cap(*p) {
-		m.resize(p, len(*p)+more+spareBytes)
+		m.resize(p, len(*p)+more+spareBytes/2)
 	}
 }
 
@@ -205,6 +223,15 @@ func (m *Map) removePage() {
 
 // Small reports whether m is one page, of at most MaxSmallBytes.
 func (m *Map) Small() bool { return m.lastPage == 0 }
+
+// First returns the value that has been in a Small map the longest at its present length, if any.
+func (m *Map) First() []byte {
+	if m.Empty() {
+		return nil
+	}
+	start, end := m.first.entry(0)
+	return m.first[start:end]
+}
 
 // Bytes returns the entries of a Small map. They are good until it next changes.
 func (m *Map) Bytes() []byte { return m.first }

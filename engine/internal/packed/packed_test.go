@@ -18,14 +18,16 @@ func TestAMapMatchesGosOwnAsItGrowsAndShrinks(t *testing.T) {
 	for _, putsInTen := range []int{9, 1, 6, 0} {
 		for _, i := range append(rng.Perm(len(keys)), rng.Perm(len(keys))...) {
 			k := keys[i]
-			require.Equal(t, want[k], string(m.Get(k)))
+			var place Place
+			m.Find(k, &place)
+			require.Equal(t, want[k], string(place.Value()))
 			var value []byte
 			if delete(want, k); rng.IntN(10) < putsInTen {
 				value = make([]byte, 1+rng.IntN(1+rng.IntN(200)))
 				_, _ = source.Read(value)
 				want[k] = string(value)
 			}
-			m.Put(k, value)
+			m.PutAt(&place, value)
 		}
 
 		got, size := map[Key]string{}, cap(m.rest)*sliceBytes
