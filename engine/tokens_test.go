@@ -36,6 +36,7 @@ func TestATokenTakesAtMost48BytesOnOneLimit(t *testing.T) {
 	hourly := func(name string) limit.Limit { return per(kinds[name], limit.MaxAmount, time.Hour) }
 	slowBucket := per(kinds["bucket"], 1, time.Hour)
 	slowBucket.Burst = limit.MaxAmount
+	require.NoError(t, newFixture(t).reserve("key", "token", monthly, 1)) // loads what is loaded once, such as time zones
 	for name, c := range map[string]struct {
 		limits       []limit.Limit
 		most, raised int
@@ -44,9 +45,9 @@ func TestATokenTakesAtMost48BytesOnOneLimit(t *testing.T) {
 		"fixed":            {[]limit.Limit{monthly}, 48, 48},
 		"counter":          {[]limit.Limit{hourly("counter")}, 48, 48},
 		"bucket":           {[]limit.Limit{slowBucket}, 48, 48},
-		"fixed and bucket": {[]limit.Limit{monthly, slowBucket}, 48, 60},
-		"three limits":     {[]limit.Limit{per(kinds["bucket"], 1e9, time.Minute), hourly("counter"), monthly}, 48, 60},
-		"all four":         {[]limit.Limit{hourly("sliding"), monthly, hourly("counter"), slowBucket}, 56, 85},
+		"fixed and bucket": {[]limit.Limit{monthly, slowBucket}, 48, 56},
+		"three limits":     {[]limit.Limit{per(kinds["bucket"], 1e9, time.Minute), hourly("counter"), monthly}, 48, 56},
+		"all four":         {[]limit.Limit{hourly("sliding"), monthly, hourly("counter"), slowBucket}, 56, 80},
 	} {
 		for _, trueCost := range []int64{2100, 12_000} {
 			tokens := 9000 + 1500*len(name)%7000 // so that tables and logs are at various stages of growth
