@@ -42,7 +42,12 @@ const serverOnlyRules = `[rules]
 
 func newFlakyClient(t *testing.T, opts Options) *flakyClient {
 	t.Helper()
-	file, err := rules.Open(writeRulesFile(t, serverOnlyRules))
+	return newFlakyClientOf(t, serverOnlyRules, opts)
+}
+
+func newFlakyClientOf(t *testing.T, serverRules string, opts Options) *flakyClient {
+	t.Helper()
+	file, err := rules.Open(writeRulesFile(t, serverRules))
 	require.NoError(t, err)
 	s := startServer(t, service.Config{Rules: file}, nil)
 	f := &flakyClient{clock: &s.clock, admin: newRedis(t, &redis.Options{Addr: s.addr})}

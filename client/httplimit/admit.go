@@ -1,32 +1,85 @@
 package httplimit
 
 import (
-	"context"
 	"crypto/rand"
+	"errors"
 	"net/http"
 
 	"rlserver/client"
 )
 
-// admit charges r for one check. If it returns false, r has been answered.
-func (m *Middleware) admit(w *response, r *http.Request, ch *check) bool {
-	keyOf, token := m.opts.Key, ""
-	if ch.key != nil {
-		keyOf = *ch.key
+// admitAll charges r for each check in turn. If it returns false, r has been answered.
+func (m *Middleware) admitAll(w *response, r *http.Request, checks []check) bool {
+	if !m.opts.CountPreflights && isPreflight(r) {
+		for i := range checks {
+			if !m.admitPreflight(w, r, &checks[i]) {
+				return false
+			}
+		}
+		return true
 	}
-	if ch.refundIf != nil {
+	var units map[string]int64
+	if m.opts.Costs != nil {
+		units = m.opts.Costs(r)
+	}
+	for len(checks) > 0 {
+		n := together(checks)
+		if !m.admit(w, r, m.newCharge(r, checks[:n], units), &checks[0]) {
+			return false
+		}
+		checks = checks[n:]
+	}
+	return true
+}
+
+// together returns how many of the first checks are one call: rules of one client
+// that are refunded alike.
+func together(checks []check) (n int) {
+	first := &checks[0]
+	for n = 1; n < len(checks) && first.limiter.IsRule(); n++ {
+		next := &checks[n]
+		if next.refundIf != first.refundIf || client.All(first.limiter.On(""), next.limiter.On("")).Err() != nil {
+			break
+		}
+	}
+	return n
+}
+
+// admit makes one charge. If it returns false, r has been answered.
+func (m *Middleware) admit(w *response, r *http.Request, c charge, ch *check) bool {
+	var (
+		token string
+		ttl   client.CallOption
+	)
+	inUnits := m.opts.Costs != nil && (c.limiter.IsRule() || c.limiter.Unit() != "")
+	if inUnits { // the token is forgotten once it is finished
 		token = rand.Text()
+	} else if ch.refundIf != nil || ch.hasLease.Load() {
+		token, ttl = rand.Text(), client.TTL(refundableFor)
 	}
-	c := charge{limiter: ch.limiter, cost: m.cost(r), key: m.keyBy(keyOf, r)}
-	d, err := c.allow(token)
+	v, err := c.allow(token, ttl)
+	// Only the rule knows that it has a lease, so the first request finds out.
+	if token == "" && errors.Is(err, client.ErrNoHolder) {
+		ch.hasLease.Store(true)
+		return m.admit(w, r, c, ch)
+	}
+	d := v.Decision
 	if err != nil || !d.Allowed {
 		m.reject(w, r, c, d, err)
 		return false
 	}
 
-	if ch.refundIf != nil { // the headers wait for the outcome
-		m.exchangeOf(w, r).reserve(reservation{charge: c, token: token, decision: d, refundIf: *ch.refundIf})
-	} else {
+	if token != "" {
+		res := reservation{charge: c, token: token, decision: d, finishes: inUnits || mayHoldLease(c.limiter, &v)}
+		if ch.refundIf != nil {
+			res.refundIf = *ch.refundIf
+		}
+		m.exchangeOf(w, r).reserve(res)
+	}
+	if inUnits {
+		w.exchange.expectCosts()
+	}
+	if ch.refundIf == nil { // otherwise the headers wait for the outcome
 		m.setHeaders(w.Header(), &w.remaining, c.limiter, d)
 	}
 	if c.exhausts(d) {
@@ -36,21 +89,9 @@ func (m *Middleware) admit(w *response, r *http.Request, ch *check) bool {
 	return true
 }
 
-func (m *Middleware) cost(r *http.Request) int64 {
-	if m.opts.Cost == nil {
-		return 1
-	}
-	return m.opts.Cost(r)
-}
-
-// allow does not use the request's context, which the caller can cancel at will
-// by closing its half of the connection. The client's timeout bounds the call.
-func (c *charge) allow(token string) (client.Decision, error) {
-	var ttl client.CallOption
-	if token != "" {
-		ttl = client.TTL(refundableFor)
-	}
-	return c.limiter.Allow(context.Background(), c.key, client.Cost(c.cost), client.Token(token), ttl)
+// mayHoldLease allows for a degraded call, which may have reached the server all the same.
+func mayHoldLease(limiter *client.Limiter, v *client.Verdict) bool {
+	return v.HoldsLease() || v.Degraded && limiter.IsRule()
 }
 
 // reject answers a request whose charge was refused or failed. The handler will
@@ -59,6 +100,7 @@ func (m *Middleware) reject(w *response, r *http.Request, c charge, d client.Dec
 	outer := exhaustedIn(r.Context())
 	if x := w.exchange; x != nil {
 		x.refundAll()
+		x.finish()
 		outer = x.exhausted
 	}
 	if err != nil {

@@ -1,6 +1,9 @@
 package httplimit
 
-import "net/http"
+import (
+	"context"
+	"net/http"
+)
 
 // An exchange is the state of a request that needs some: one with a reservation,
 // one that exhausts a limit, or one that gets a 1xx response. Other requests have
@@ -10,6 +13,7 @@ type exchange struct {
 	request      *http.Request
 	reservations []reservation
 	exhausted    *exhausted
+	trueCosts    *trueCosts // nil unless the request has costs in units
 	// pending holds the limit headers to add when the final header is sent.
 	pending http.Header
 
@@ -36,6 +40,23 @@ func (x *exchange) end(h http.Header, complete bool) {
 	default:
 		x.retryOwedRefunds()
 	}
+	x.finish()
+}
+
+// requestForHandler returns the request, with what the handler and inner middlewares
+// look for in its context.
+func (x *exchange) requestForHandler() *http.Request {
+	if x.exhausted == nil && x.trueCosts == nil {
+		return x.request
+	}
+	ctx := x.request.Context()
+	if x.exhausted != nil {
+		ctx = context.WithValue(ctx, exhaustedKey{}, x.exhausted)
+	}
+	if x.trueCosts != nil {
+		ctx = context.WithValue(ctx, trueCostsKey{}, x.trueCosts)
+	}
+	return x.request.WithContext(ctx)
 }
 
 // exchangeOf returns the state of r, which it creates on first use.

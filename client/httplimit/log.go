@@ -17,14 +17,14 @@ const logInterval = 10 * time.Second
 
 // logThrottles has a throttle for each kind of line, so that none hides another.
 type logThrottles struct {
-	limiterError, refundError, unknownAddress rate.Sometimes
+	limiterError, settleError, unknownAddress rate.Sometimes
 	ignoredProxy                              rate.Sometimes // once only
 }
 
 func newLogThrottles() logThrottles {
 	return logThrottles{
 		limiterError:   rate.Sometimes{Interval: logInterval},
-		refundError:    rate.Sometimes{Interval: logInterval},
+		settleError:    rate.Sometimes{Interval: logInterval},
 		unknownAddress: rate.Sometimes{Interval: logInterval},
 	}
 }
@@ -37,9 +37,9 @@ func (m *Middleware) logLimiterError(r *http.Request, err error) {
 	})
 }
 
-func (m *Middleware) logRefundError(ctx context.Context, err error) {
-	m.logs.refundError.Do(func() {
-		m.logger().WarnContext(ctx, "httplimit: a refund failed, so the request may still count", "error", err)
+func (m *Middleware) logSettleError(ctx context.Context, err error) {
+	m.logs.settleError.Do(func() {
+		m.logger().WarnContext(ctx, "httplimit: a refund or a true cost was not recorded, so the request counts as it was first charged", "error", err)
 	})
 }
 

@@ -8,7 +8,6 @@
 package httplimit
 
 import (
-	"context"
 	"fmt"
 	"log/slog"
 	"net/http"
@@ -40,6 +39,14 @@ type Options struct {
 	Key func(r *http.Request, identity string) string
 	// Cost returns the weight of a request. It defaults to 1.
 	Cost func(*http.Request) int64
+	// Plan returns the plan of the rules that a request is under, or "" to leave that
+	// to its key's assignment or rule. It is for limiters from [client.Client.Rule].
+	// Return only what you have verified: see [client.Plan].
+	Plan func(*http.Request) string
+	// Costs returns what a request is expected to cost in each unit, such as "tokens".
+	// That is reserved before the handler runs, and stays charged unless the handler
+	// gives the true cost to [SetCost]. Return nil to reserve nothing.
+	Costs func(*http.Request) map[string]int64
 	// Skip lets a request through uncounted.
 	Skip func(*http.Request) bool
 	// CountPreflights counts CORS preflights like other requests. By default they
@@ -71,7 +78,7 @@ type Middleware struct {
 	table    table
 	resolver *clientip.Resolver
 	logs     logThrottles
-	owed     owedRefunds
+	owed     owedSettlements
 
 	limits, resets numerals
 }
@@ -118,17 +125,11 @@ func (m *Middleware) Wrap(next http.Handler) http.Handler {
 		}
 
 		resp := &response{ResponseWriter: w}
-		admit := (*Middleware).admit
-		if !m.opts.CountPreflights && isPreflight(r) {
-			admit = (*Middleware).admitPreflight
+		if !m.admitAll(resp, r, checks) {
+			return
 		}
-		for i := range checks {
-			if !admit(m, resp, r, &checks[i]) {
-				return
-			}
-		}
-		if x := resp.exchange; x != nil && x.exhausted != nil {
-			r = r.WithContext(context.WithValue(r.Context(), exhaustedKey{}, x.exhausted))
+		if x := resp.exchange; x != nil {
+			r = x.requestForHandler()
 		}
 		resp.serve(next, r)
 	})

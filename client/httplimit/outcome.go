@@ -1,7 +1,6 @@
 package httplimit
 
 import (
-	"context"
 	"errors"
 	"net/http"
 	"slices"
@@ -27,14 +26,15 @@ func StatusIs(statuses ...int) func(Outcome) bool {
 // a token for every request that counts, until the end of a month's quota.
 const refundableFor = 15 * time.Minute
 
-// A reservation is a charge that may be refunded. It is made before the handler
+// A reservation is a charge that may be refunded or finished. It is made before the handler
 // runs: if failures were charged afterwards, any number of parallel guesses would
 // pass before the first was counted.
 type reservation struct {
 	charge
 	token    string
 	decision client.Decision
-	refundIf func(Outcome) bool // nil for a preflight
+	refundIf func(Outcome) bool // nil if the status refunds nothing
+	finishes bool               // it has leases to release, or true costs to come
 	refunded bool
 	owed     bool // the refund did not reach the server
 }
@@ -58,10 +58,10 @@ func (x *exchange) settle(status int, h http.Header) {
 }
 
 func (x *exchange) refund(res *reservation) {
-	_, err := res.limiter.Settle(context.Background(), res.key, res.token, 0)
+	err := res.charge.refund(res.token)
 	res.owed = errors.Is(err, client.ErrUnavailable)
 	if err != nil && !res.owed {
-		x.m.logRefundError(x.request.Context(), err)
+		x.m.logSettleError(x.request.Context(), err)
 	}
 	// A fallback's charge is in this process, and is refunded in an outage too.
 	res.refunded = err == nil || res.decision.Degraded
@@ -78,7 +78,7 @@ func (x *exchange) refundAll() {
 func (x *exchange) retryOwedRefunds() {
 	for _, res := range x.reservations {
 		if res.owed {
-			x.m.refundLater(res.charge, res.token)
+			x.m.settleLater(func() error { return res.charge.refund(res.token) })
 		}
 	}
 }
@@ -96,11 +96,14 @@ func (x *exchange) refresh(res *reservation) {
 // undoRefunds charges again for a handler that sent a status and then panicked
 // or hijacked the connection. A refusal here means that the limit is spent anyway.
 func (x *exchange) undoRefunds() {
-	for _, res := range x.reservations {
-		if !res.refunded {
+	for i := range x.reservations {
+		res := &x.reservations[i]
+		refunded := res.refunded
+		res.refunded, res.owed = false, false
+		if !refunded || res.finishes { // finishing charges the cost again
 			continue
 		}
-		if _, err := res.limiter.Allow(context.Background(), res.key, client.Cost(res.cost)); err != nil {
+		if _, err := res.allow("", client.CallOption{}); err != nil {
 			x.m.logger().ErrorContext(x.request.Context(), "httplimit: could not charge for an aborted response", "error", err)
 		}
 	}

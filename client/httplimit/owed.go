@@ -9,59 +9,58 @@ import (
 	"rlserver/client"
 )
 
-// A refund that meets an outage is sent again until the server answers. That is so
+// A refund or a finish that meets an outage is sent again until the server answers,
 // even if a fallback made the charge, since a call that timed out may yet be run.
 
 const (
-	// maxOwedRefunds bounds the queue. The newest are dropped: the charges that did
+	// maxOwed bounds the queue. The newest are dropped: the charges that did
 	// reach the server are those from the start of the outage.
-	maxOwedRefunds = 4096
-	// refundRetryPause follows each attempt that fails.
-	refundRetryPause = 100 * time.Millisecond
+	maxOwed = 4096
+	// retryPause follows each attempt that fails.
+	retryPause = 100 * time.Millisecond
 )
 
-type owedRefund struct {
-	charge
-	token    string
+type owedSettlement struct {
+	send     func() error
 	giveUpAt time.Time
 }
 
-// owedRefunds is a queue, which has one goroutine while it is not empty.
-type owedRefunds struct {
+// owedSettlements is a queue, which has one goroutine while it is not empty.
+type owedSettlements struct {
 	mu    sync.Mutex
-	queue []owedRefund // the first is being sent
+	queue []owedSettlement // the first is being sent
 }
 
-func (m *Middleware) refundLater(c charge, token string) {
+func (m *Middleware) settleLater(send func() error) {
 	m.owed.mu.Lock()
 	defer m.owed.mu.Unlock()
-	if len(m.owed.queue) == maxOwedRefunds {
+	if len(m.owed.queue) == maxOwed {
 		return
 	}
-	refund := owedRefund{c, token, time.Now().Add(refundableFor)}
-	m.owed.queue = append(m.owed.queue, refund)
+	owed := owedSettlement{send, time.Now().Add(refundableFor)}
+	m.owed.queue = append(m.owed.queue, owed)
 	if len(m.owed.queue) == 1 {
-		go m.sendOwedRefunds(refund)
+		go m.sendOwed(owed)
 	}
 }
 
-func (m *Middleware) sendOwedRefunds(refund owedRefund) {
+func (m *Middleware) sendOwed(owed owedSettlement) {
 	ctx := context.Background()
 	for more := true; more; {
-		_, err := refund.limiter.Settle(ctx, refund.key, refund.token, 0)
-		again := errors.Is(err, client.ErrUnavailable) && time.Now().Before(refund.giveUpAt)
+		err := owed.send()
+		again := errors.Is(err, client.ErrUnavailable) && time.Now().Before(owed.giveUpAt)
 		if again {
-			time.Sleep(refundRetryPause)
+			time.Sleep(retryPause)
 		} else if err != nil {
-			m.logRefundError(ctx, err)
+			m.logSettleError(ctx, err)
 		}
-		refund, more = m.owed.next(again)
+		owed, more = m.owed.next(again)
 	}
 }
 
-// next takes the first refund off the queue, or moves it to the back, where it holds
+// next takes the first settlement off the queue, or moves it to the back, where it holds
 // up none that are for another server. It returns the one that is then first.
-func (o *owedRefunds) next(keepFirst bool) (refund owedRefund, ok bool) {
+func (o *owedSettlements) next(keepFirst bool) (owed owedSettlement, ok bool) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if keepFirst {
@@ -69,7 +68,7 @@ func (o *owedRefunds) next(keepFirst bool) (refund owedRefund, ok bool) {
 	}
 	if o.queue = o.queue[1:]; len(o.queue) == 0 {
 		o.queue = nil
-		return owedRefund{}, false
+		return owedSettlement{}, false
 	}
 	return o.queue[0], true
 }

@@ -120,10 +120,10 @@ func TestOwedRefundsAreBoundedAndEndWithTheClient(t *testing.T) {
 	require.NoError(t, err)
 	m := loginLimits(t, limits)
 	h := m.Wrap(checkPassword)
-	for range maxOwedRefunds {
+	for range maxOwed {
 		login(h, "192.0.2.1", "ada", "right")
 	}
-	assert.Equal(t, maxOwedRefunds, m.refundsOwed())
+	assert.Equal(t, maxOwed, m.refundsOwed())
 	require.NoError(t, limits.Close())
 	assert.Eventually(t, func() bool { return m.refundsOwed() == 0 }, time.Minute, 5*time.Millisecond)
 }

@@ -37,18 +37,18 @@ func answersPreflight(status int, h http.Header, bodyBytes int64) bool {
 // admitPreflight is admit for a preflight.
 func (m *Middleware) admitPreflight(w *response, r *http.Request, ch *check) bool {
 	token := rand.Text()
-	c := charge{limiter: ch.limiter, cost: m.cost(r), key: m.addressKey(r) + preflightSuffix}
-	d, err := c.allow(token)
+	c := charge{subject: subject{limiter: ch.limiter, key: m.addressKey(r) + preflightSuffix}, cost: m.cost(r)}
+	v, err := c.allow(token, client.TTL(refundableFor))
 	if errors.Is(err, client.ErrNoRule) { // the rule names an exact address or a range
-		c.key = m.Key(r)
-		d, err = c.allow(token)
+		c.subject = m.subjectOf(r, &check{limiter: ch.limiter})
+		v, err = c.allow(token, client.TTL(refundableFor))
 	}
-	if err != nil || !d.Allowed {
-		m.reject(w, r, c, d, err)
+	if err != nil || !v.Allowed {
+		m.reject(w, r, c, v.Decision, err)
 		return false
 	}
 	x := m.exchangeOf(w, r)
 	x.preflight = true
-	x.reserve(reservation{charge: c, token: token, decision: d})
+	x.reserve(reservation{charge: c, token: token, decision: v.Decision, finishes: mayHoldLease(c.limiter, &v)})
 	return true
 }

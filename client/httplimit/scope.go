@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"rlserver/client"
 	"rlserver/internal/httppath"
@@ -28,7 +29,8 @@ type Scope struct {
 	Limiter *client.Limiter
 	// ByKey are further limiters, each with a key of its own, such as the account
 	// that a login names. A request must pass Limiter, if there is one, and then
-	// each of these.
+	// each of these. Rules that follow one another are one call, which charges all
+	// their keys or none.
 	ByKey []KeyLimiter
 
 	// RefundIf picks the responses that do not count, such as good logins: see
@@ -48,24 +50,28 @@ type KeyLimiter struct {
 	// Key is like [Options.Key]. Return one spelling for each account, or every
 	// variant of a name gets a fresh count.
 	Key func(r *http.Request, identity string) string
+	// Plan is like [Options.Plan], which does not apply to this key. It may be nil.
+	Plan func(*http.Request) string
 }
 
 // A check is one limiter that a request must pass. The functions are behind
 // pointers so that two checks can be compared.
 type check struct {
 	limiter  *client.Limiter
-	key      *keyFunc            // nil for Options.Key
+	keyed    *KeyLimiter         // nil for Options.Key and Options.Plan
 	refundIf *func(Outcome) bool // nil if every outcome counts
+	// hasLease is set once a request has met a lease in the limiter's rules.
+	hasLease *atomic.Bool
 }
 
-func newCheck(limiter *client.Limiter, key *keyFunc, refundIf *func(Outcome) bool) []check {
+func newCheck(limiter *client.Limiter, keyed *KeyLimiter, refundIf *func(Outcome) bool) []check {
 	if limiter == nil {
 		return nil
 	}
 	if *refundIf == nil {
 		refundIf = nil
 	}
-	return []check{{limiter, key, refundIf}}
+	return []check{{limiter, keyed, refundIf, new(atomic.Bool)}}
 }
 
 // A table finds the checks for a request.
@@ -108,7 +114,10 @@ func newRow(s Scope) (row, error) {
 		if keyed.Limiter == nil || keyed.Key == nil {
 			return row{}, errors.New("each of ByKey needs a Limiter and a Key")
 		}
-		checks = append(checks, newCheck(keyed.Limiter, &keyed.Key, &s.RefundIf)...)
+		if keyed.Plan != nil && !keyed.Limiter.IsRule() {
+			return row{}, errors.New("a Plan in ByKey needs a limiter from Client.Rule")
+		}
+		checks = append(checks, newCheck(keyed.Limiter, &keyed, &s.RefundIf)...)
 	}
 	if len(checks) == 0 {
 		return row{}, errors.New("it has no limiter: to exempt requests, use Skip")
@@ -148,7 +157,7 @@ func (t *table) find(r *http.Request) []check {
 func include(found []check, c check) []check {
 	for i := range found {
 		other := &found[i]
-		if stricter, shared := other.limiter.Stricter(c.limiter); shared && other.key == c.key {
+		if stricter, shared := other.limiter.Stricter(c.limiter); shared && other.keyed == c.keyed {
 			other.limiter = stricter
 			if other.refundIf != c.refundIf {
 				other.refundIf = nil

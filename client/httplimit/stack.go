@@ -9,25 +9,6 @@ import (
 	"rlserver/client"
 )
 
-// A charge is what a request asks of one limiter.
-type charge struct {
-	limiter *client.Limiter
-	key     string
-	cost    int64
-}
-
-// peek returns the decision that the charge would get now. It reports false if
-// the count that gave the earlier decision cannot be reached.
-func (c *charge) peek(earlier client.Decision) (client.Decision, bool) {
-	d, err := c.limiter.Peek(context.Background(), c.key, client.Cost(c.cost))
-	return d, err == nil && (!d.Degraded || earlier.Degraded)
-}
-
-// exhausts reports whether the charge, admitted by d, left no room for another like it.
-func (c *charge) exhausts(d client.Decision) bool {
-	return d.Remaining < c.cost && d.Limit != client.NoLimit && !c.limiter.IsShadow()
-}
-
 // An exhausted is a charge that was admitted and exhausted its limit. If an inner
 // limit refuses the request, a retry has to wait for both. So these form a list,
 // which inner middlewares find in the request's context.
