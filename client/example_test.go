@@ -2,6 +2,7 @@ package client_test
 
 import (
 	"context"
+	"crypto/rand"
 	"fmt"
 	"log"
 	"os"
@@ -211,4 +212,97 @@ func ExampleSemaphore() {
 	// job-2 false
 	// job-1 true
 	// true <nil>
+}
+
+func ExampleLimit() {
+	limits, _ := client.New(client.Options{})
+	defer limits.Close()
+
+	for _, lim := range []client.Limit{"100/minute", "bucket 50/s burst 80", client.Fixed(9000, client.Month).Of("tokens")} {
+		d, _ := limits.MustLimiter("api", lim).Allow(context.Background(), "ada")
+		fmt.Println(d.Remaining, "of", d.Limit)
+	}
+	// Output:
+	// 99 of 100
+	// 79 of 80
+	// 8999 of 9000
+}
+
+const planRules = `
+[plans]
+free = ["bucket 1/s burst 5", "1000/month"]
+pro  = ["bucket 50/s burst 100", "100k/month keep 35d", "200k/minute of tokens", "lease 5 2m"]
+
+[rules]
+"key:*" = "plan free"
+"org:*" = "500_000_000/month of microusd"
+`
+
+// A gateway to a language model makes two calls for each request.
+func ExampleGroup_Finish() {
+	limits, _ := client.New(client.Options{Rules: planRules})
+	defer limits.Close()
+	keys, orgs := limits.MustRule("key"), limits.MustRule("org")
+	ctx := context.Background()
+
+	call := client.All(keys.On("k1", client.Plan("pro")), orgs.On("acme"))
+	token := rand.Text()
+	v, err := call.Allow(ctx, client.Token(token), client.CostOf("tokens", 8000))
+	if err != nil || !v.Allowed {
+		return
+	}
+	// The model answers here.
+	_, err = call.Finish(context.WithoutCancel(ctx), token, client.CostOf("tokens", 2100), client.CostOf("microusd", 6300))
+	if err != nil {
+		log.Print(err)
+	}
+
+	v, _ = call.Peek(ctx)
+	for _, l := range v.Limits {
+		if l.Unit != "" {
+			fmt.Println(l.Used, "of", l.Limit, l.Unit, "in", l.Window)
+		}
+	}
+	// Output:
+	// 2100 of 200000 tokens in 1m
+	// 6300 of 500000000 microusd in month
+}
+
+func ExampleLimiter_Assign() {
+	limits, _ := client.New(client.Options{Rules: planRules, Clock: new(enginetest.Clock)})
+	defer limits.Close()
+	keys, ctx := limits.MustRule("key"), context.Background()
+
+	_, _ = keys.Allow(ctx, "k1")
+	_ = keys.Assign(ctx, "k1", "pro", client.Forever)
+	_ = keys.Override(ctx, "k1", "150k/month", 24*time.Hour)
+
+	v, _ := limits.PeekAll(ctx, keys.On("k1"))
+	for _, l := range v.Limits {
+		fmt.Println(l.Algorithm, l.Window, l.Used, "of", l.Limit)
+	}
+	u, _ := keys.Usage(ctx, "k1")
+	fmt.Println(u.Plan, u.Overrides[0].Limit)
+	// Output:
+	// bucket 1s 1 of 100
+	// fixed month 1 of 150000
+	// sliding 1m 0 of 200000
+	// lease 2m 0 of 5
+	// pro fixed 150000 month
+}
+
+func ExampleDelay() {
+	limits, _ := client.New(client.Options{Clock: new(enginetest.Clock)})
+	defer limits.Close()
+	mail := limits.MustLimiter("mail", "bucket 2/s burst 1")
+
+	for range 4 {
+		d, _ := mail.Allow(context.Background(), "smtp", client.Delay(time.Second))
+		fmt.Println(d.Allowed, d.RetryAfter)
+	}
+	// Output:
+	// true 0s
+	// true 500ms
+	// true 1s
+	// false 500ms
 }

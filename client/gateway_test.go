@@ -207,7 +207,7 @@ func TestUsageHasKeptTotals(t *testing.T) {
 		want := Count{Algorithm: "fixed", Window: "1h", ResetAt: at(time.Hour), Closed: []Total{{at(0), at(time.Hour), 4}}}
 		assert.Equal(t, []Count{want}, usageOf(t, l, "k").Counts)
 		allow(t, l, "k")
-		want.Used, want.Start, want.ResetAt = 1, at(time.Hour), at(2*time.Hour)
+		want.Used, want.ResetAt = 1, at(2*time.Hour)
 		assert.Equal(t, []Count{want}, usageOf(t, l, "k").Counts)
 	})
 }

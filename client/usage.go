@@ -34,9 +34,7 @@ type Count struct {
 	Algorithm, Window, Unit string
 	Shadow                  bool
 
-	Used int64
-	// Start is when the open window of a fixed limit began.
-	Start       time.Time
+	Used        int64
 	ResetAt     time.Time
 	LockedUntil time.Time
 	// Closed are the totals that [Limit.Keep] has kept, oldest first.
@@ -107,7 +105,7 @@ func newUsage(r *limit.Report) Usage {
 	}
 	for _, open := range r.Limits {
 		c := countOf(open.Limit)
-		c.Used, c.Start, c.ResetAt, c.LockedUntil = open.Used, timeAt(open.StartMs), timeAt(open.ResetAtMs), timeAt(open.LockedUntilMs)
+		c.Used, c.ResetAt, c.LockedUntil = open.Used, timeAt(open.ResetAtMs), timeAt(open.LockedUntilMs)
 	}
 	for _, total := range r.Closed {
 		c, end := countOf(total.Limit), timeAt(total.EndMs)
@@ -152,7 +150,7 @@ func readUsage(reply any) (u Usage, err error) {
 		default:
 			c := Count{
 				Algorithm: algorithm, Window: f.text("window"), Unit: f.text("unit"), Shadow: f.flag("shadow"),
-				Used: f.number("used"), Start: f.time("start_ms"), ResetAt: end, LockedUntil: f.time("locked_until_ms"),
+				Used: f.number("used"), ResetAt: end, LockedUntil: f.time("locked_until_ms"),
 			}
 			for _, total := range f.list("closed") {
 				c.Closed = append(c.Closed, Total{total.time("start_ms"), total.time("end_ms"), total.number("used")})

@@ -95,3 +95,37 @@ func ExampleIdentity() {
 	fmt.Println(limited.Key(r))
 	// Output: ip:198.51.100.7
 }
+
+func ExampleSetCost() {
+	limits, _ := client.New(client.Options{Rules: `
+		[plans]
+		pro = ["60/minute", "10k/hour of tokens", "lease 5 2m"]
+		[rules]
+		"org:*" = "500_000_000/month of microusd"`})
+	defer limits.Close()
+	limited, _ := httplimit.New(httplimit.Options{
+		Plan:  func(*http.Request) string { return "pro" },
+		Costs: func(*http.Request) map[string]int64 { return map[string]int64{"tokens": 8000} },
+		Scopes: []httplimit.Scope{{
+			Path: "/v1/*", Limiter: limits.MustRule("api"),
+			ByKey: []httplimit.KeyLimiter{{
+				Limiter: limits.MustRule("org"),
+				Key:     func(*http.Request, string) string { return "acme" },
+			}},
+		}},
+	})
+	h := limited.Wrap(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		httplimit.SetCost(r.Context(), "tokens", 1500)
+		httplimit.SetCost(r.Context(), "microusd", 6300)
+	}))
+
+	for range 3 { // the third finds 7,000 tokens left
+		w := httptest.NewRecorder()
+		h.ServeHTTP(w, httptest.NewRequest(http.MethodPost, "/v1/chat", nil))
+		fmt.Println(w.Code)
+	}
+	// Output:
+	// 200
+	// 200
+	// 429
+}

@@ -23,7 +23,8 @@ type ledger struct {
 	mu      sync.Mutex
 	charged map[any][]any // the call that each token came with, until it is refunded
 	// While it is down, charges still arrive, as they do at a server that answers late.
-	down bool
+	down     bool
+	finished []string
 }
 
 func newLedger(t *testing.T) (*ledger, *client.Client) {
@@ -51,6 +52,9 @@ func (l *ledger) ProcessPipelineHook(redis.ProcessPipelineHook) redis.ProcessPip
 			if args[0] == "RL.SETTLE" && !l.down {
 				delete(l.charged, args[2])
 				reply = int64(1)
+			}
+			if args[0] == "RL.FINISH" && !l.down {
+				l.finished, reply = append(l.finished, fmt.Sprintln(args...)), int64(1)
 			}
 			cmd.(interface{ SetVal(any) }).SetVal(reply)
 		}
@@ -113,6 +117,17 @@ func TestAnOutageOnlyDelaysARefund(t *testing.T) {
 			assert.Len(t, server.charges(), c.stay)
 		})
 	}
+}
+
+func TestAnOutageOnlyDelaysAFinish(t *testing.T) {
+	server, limits := newLedger(t)
+	m := newMiddleware(t, Options{Limiter: limits.MustRule("api"), Costs: func(*http.Request) map[string]int64 { return nil }})
+	server.setDown(true)
+	get(m.Wrap(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { SetCost(r.Context(), "tokens", 70) })))
+	server.setDown(false)
+	require.Eventually(t, func() bool { return m.refundsOwed() == 0 }, time.Minute, 5*time.Millisecond)
+	require.Len(t, server.finished, 1)
+	assert.Contains(t, server.finished[0], "COST tokens 70")
 }
 
 func TestOwedRefundsAreBoundedAndEndWithTheClient(t *testing.T) {

@@ -3,6 +3,7 @@ package httplimit
 import (
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"testing"
 
@@ -120,7 +121,7 @@ func FuzzNoPathSlipsPastItsScope(f *testing.F) {
 		r := &http.Request{Method: http.MethodGet, URL: u}
 		found := m.table.find(r)
 		if route := serve(mux, r).Header().Get("Route"); route != "" {
-			assert.Contains(t, found, check{limiter: limiters[route]}, route)
+			assert.True(t, slices.ContainsFunc(found, func(c check) bool { return c.limiter == limiters[route] }), route)
 		}
 	})
 }
