@@ -1,6 +1,7 @@
 package client
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -58,13 +59,37 @@ func decideLocally[Op operation](c *Client, op Op) (d limit.Decision, err error)
 	return d, err
 }
 
-// decideEmbedded answers op for a client that has no server. What there is no
-// memory to count is refused, or for a forced cost, is an error.
+// decideEmbedded answers op for a client that has no server.
 func decideEmbedded[Op operation](c *Client, op Op) (Decision, error) {
 	d, err := decideLocally(c, op)
-	if err == nil {
-		return newDecision(d, nil), nil
+	if err != nil {
+		return failEmbedded(c, op, err)
 	}
+	return newDecision(d, nil), nil
+}
+
+// decideOneEmbedded is decide for the commonest call on a client that has no server.
+// It passes the request by pointer, since an operation is copied at every step.
+// See BenchmarkEmbedded.
+func (c *Client) decideOneEmbedded(ctx context.Context, r *request) (Decision, error) {
+	var d limit.Decision
+	err := c.ready(ctx)
+	if err == nil {
+		err = c.local.use(func(s *store) error { return s.decideOne(r, &d) })
+	}
+	switch {
+	case err == nil:
+		return newDecision(d, nil), nil
+	case r.limiter.byRule:
+		return failEmbedded(c, ruleRequest{*r}, err)
+	default:
+		return failEmbedded(c, *r, err)
+	}
+}
+
+// failEmbedded refuses what there is no memory to count, unless it is forced. Any
+// other error is returned.
+func failEmbedded[Op operation](c *Client, op Op, err error) (Decision, error) {
 	if !errors.Is(err, ErrFull) {
 		return Decision{}, err
 	}

@@ -110,7 +110,16 @@ func (l *Limiter) Peek(ctx context.Context, key string, opts ...CallOption) (Dec
 func (l *Limiter) decide(ctx context.Context, key string, peek bool, opts []CallOption) (Decision, error) {
 	r := l.request(key, peek, opts)
 	if l.byRule {
-		return decideByRule(ctx, &r)
+		r.ID = holderOf(&r.Request)
 	}
-	return decide(ctx, l.client, l.fallback, r)
+	switch {
+	case l.client.server == nil:
+		return l.client.decideOneEmbedded(ctx, &r)
+	case !l.byRule:
+		return decide(ctx, l.client, l.fallback, r)
+	case !r.needsLines():
+		return decide(ctx, l.client, l.fallback, ruleRequest{r})
+	}
+	v, err := checkAll(ctx, l.fallback, []request{r})
+	return v.Decision, err
 }

@@ -92,11 +92,9 @@ func (r request) charge(int) charge {
 	return charge{key: key, limit: r.Limit, cost: r.Cost, token: r.ID, delayMs: r.Delay.Milliseconds(), peek: r.Peek, force: r.Force}
 }
 
-func (r request) decideLocally(s *store) (limit.Decision, error) {
-	if err := r.checkOptions(); err != nil {
-		return limit.Decision{}, err
-	}
-	return s.engine.Ask(r.name(), r.Request)
+func (r request) decideLocally(s *store) (d limit.Decision, err error) {
+	err = s.decideOne(&r, &d)
+	return d, err
 }
 
 func (r request) decideStatically(f staticFallback) (limit.Decision, error) {

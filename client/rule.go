@@ -71,18 +71,10 @@ func (c *Client) hasPlans() bool { return c.rules != nil && len(c.rules().Plans(
 
 func (c *Client) hasUnit(unit string) bool { return c.rules != nil && c.rules().HasUnit(unit) }
 
-// decideByRule answers a request on one key.
-//
-// Only the history needs each limit's line, and only if it has to tell leases and
-// units from calls, or to learn the key's plan. Otherwise the verdict is enough.
-func decideByRule(ctx context.Context, r *request) (Decision, error) {
-	l := r.limiter
-	r.ID = holderOf(&r.Request)
-	if c := l.client; c.server == nil || r.ID == "" && len(r.costs) == 0 && !c.hasPlans() {
-		return decide(ctx, c, l.fallback, ruleRequest{*r})
-	}
-	v, err := checkAll(ctx, l.fallback, []request{*r})
-	return v.Decision, err
+// needsLines reports whether the history needs each limit's line from the server: to
+// tell leases and units from calls, or to learn the key's plan.
+func (r *request) needsLines() bool {
+	return r.ID != "" || len(r.costs) > 0 || r.limiter.client.hasPlans()
 }
 
 // A ruleRequest is the operation of a call on one key under its rule, that wants only the verdict.
@@ -100,8 +92,6 @@ func (r ruleRequest) charge(int) charge {
 	c.prefix = r.limiter.prefix
 	return c
 }
-
-func (r ruleRequest) decideLocally(s *store) (limit.Decision, error) { return s.checkOne(&r.request) }
 
 func (r ruleRequest) degrade(c *Client, f Fallback, cause error) (Decision, error) {
 	full, err := newCheck([]request{r.request})

@@ -40,8 +40,23 @@ func newStore(opts engine.Options, inForce func() *rules.Rules, logger *slog.Log
 	return s
 }
 
-// checkOne returns the verdict on a request under a rule.
-func (s *store) checkOne(r *request) (limit.Decision, error) {
+// decideOne answers a request in d.
+func (s *store) decideOne(r *request, d *limit.Decision) error {
+	if r.limiter.byRule {
+		return s.checkOne(r, d)
+	}
+	if err := r.checkOptions(); err != nil {
+		return err
+	}
+	if err := r.Validate(); err != nil {
+		return err
+	}
+	name := nameOf(r.limiter.prefix, r.key)
+	return s.engine.Use(name, func(tx *engine.Tx, k engine.Key) error { return tx.Decide(k, &r.Request, d) })
+}
+
+// checkOne sets d to the verdict on a request under a rule.
+func (s *store) checkOne(r *request, d *limit.Decision) error {
 	c := s.callers.Get().(*caller)
 	defer s.callers.Put(c)
 	c.name = append(append(append(c.name[:0], r.limiter.prefix...), separator...), shorten(r.key)...)
@@ -50,13 +65,14 @@ func (s *store) checkOne(r *request) (limit.Decision, error) {
 	c.check.Call.Request, c.check.Call.Costs = r.Request, r.costs
 	err := c.check.Validate()
 	if err != nil {
-		return limit.Decision{}, err
+		return err
 	}
 	in, locks := s.scope(c, &c.check)
 	if full := in.Tx.Change(locks, s.engine.Now(), func() { err = s.limiter.Apply(in, &c.check) }); full != nil {
 		err = full
 	}
-	return c.check.Verdict, err
+	*d = c.check.Verdict
+	return err
 }
 
 // checkBlank answers a valid check as if its keys had spent nothing, and keeps nothing.

@@ -24,7 +24,9 @@ func (m *Middleware) admitAll(w *response, r *http.Request, checks []check) bool
 	}
 	for len(checks) > 0 {
 		n := together(checks)
-		if !m.admit(w, r, m.newCharge(r, checks[:n], units), &checks[0]) {
+		var c charge
+		m.setCharge(&c, r, checks[:n], units)
+		if !m.admit(w, r, &c, &checks[0]) {
 			return false
 		}
 		checks = checks[n:]
@@ -46,7 +48,7 @@ func together(checks []check) (n int) {
 }
 
 // admit makes one charge. If it returns false, r has been answered.
-func (m *Middleware) admit(w *response, r *http.Request, c charge, ch *check) bool {
+func (m *Middleware) admit(w *response, r *http.Request, c *charge, ch *check) bool {
 	var (
 		token string
 		ttl   client.CallOption
@@ -65,12 +67,12 @@ func (m *Middleware) admit(w *response, r *http.Request, c charge, ch *check) bo
 	}
 	d := v.Decision
 	if err != nil || !d.Allowed {
-		m.reject(w, r, c, d, err)
+		m.reject(w, r, *c, d, err)
 		return false
 	}
 
 	if token != "" {
-		res := reservation{charge: c, token: token, decision: d, finishes: inUnits || mayHoldLease(c.limiter, &v)}
+		res := reservation{charge: *c, token: token, decision: d, finishes: inUnits || mayHoldLease(c.limiter, &v)}
 		if ch.refundIf != nil {
 			res.refundIf = *ch.refundIf
 		}
@@ -84,7 +86,7 @@ func (m *Middleware) admit(w *response, r *http.Request, c charge, ch *check) bo
 	}
 	if c.exhausts(d) {
 		x := m.exchangeOf(w, r)
-		x.exhausted = &exhausted{charge: c, decision: d, outer: x.exhausted}
+		x.exhausted = &exhausted{charge: *c, decision: d, outer: x.exhausted}
 	}
 	return true
 }

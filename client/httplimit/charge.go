@@ -39,10 +39,10 @@ func (m *Middleware) subjectOf(r *http.Request, ch *check) subject {
 	return s
 }
 
-// newCharge returns r's charge under checks that [together] has picked. units
+// setCharge sets c to r's charge under checks that [together] has picked. units
 // are from Options.Costs.
-func (m *Middleware) newCharge(r *http.Request, checks []check, units map[string]int64) charge {
-	c := charge{subject: m.subjectOf(r, &checks[0]), cost: m.cost(r)}
+func (m *Middleware) setCharge(c *charge, r *http.Request, checks []check, units map[string]int64) {
+	c.subject, c.cost = m.subjectOf(r, &checks[0]), m.cost(r)
 	for i := 1; i < len(checks); i++ {
 		c.and = append(c.and, m.subjectOf(r, &checks[i]))
 	}
@@ -51,7 +51,6 @@ func (m *Middleware) newCharge(r *http.Request, checks []check, units map[string
 	} else if cost, named := costIn(units, c.limiter.Unit()); named {
 		c.cost = cost
 	}
-	return c
 }
 
 func (m *Middleware) cost(r *http.Request) int64 {
