@@ -55,9 +55,9 @@ func allowGroup(t *testing.T, g Group, opts ...CallOption) Verdict {
 	return v
 }
 
-func usageOf(t *testing.T, l *Limiter, key string) Usage {
+func usageOf(t *testing.T, l *Limiter) Usage {
 	t.Helper()
-	u, err := l.Usage(t.Context(), key)
+	u, err := l.Usage(t.Context(), "k")
 	require.NoError(t, err)
 	return u
 }
@@ -178,7 +178,7 @@ func TestPlanAndOverrideOutlastResetAndShowInUsage(t *testing.T) {
 			Counts: []Count{{Algorithm: "sliding", Window: "1m", Used: 3, ResetAt: at(time.Minute)}},
 			Leased: 1, Leases: []Lease{{"r1", 1, at(2 * time.Minute)}},
 			Banned: true, Plan: "pro", Overrides: []Override{{"sliding 9 1m", at(time.Hour)}},
-		}, usageOf(t, l, "k"))
+		}, usageOf(t, l))
 
 		require.NoError(t, l.Unban(ctx, "k"))
 		assert.Equal(t, int64(6), calls().Remaining)
@@ -190,7 +190,7 @@ func TestPlanAndOverrideOutlastResetAndShowInUsage(t *testing.T) {
 		assert.Equal(t, int64(NoLimit), allow(t, l, "k").Limit)
 		require.NoError(t, l.EndOverrides(ctx, "k"))
 		require.NoError(t, l.Unassign(ctx, "k"))
-		assert.Zero(t, usageOf(t, l, "k"))
+		assert.Zero(t, usageOf(t, l))
 
 		assert.ErrorContains(t, l.Assign(ctx, "k", "gold", Forever), "no plan")
 		assert.ErrorContains(t, l.Assign(ctx, "k", "none", Forever), "Unassign")
@@ -205,10 +205,10 @@ func TestUsageHasKeptTotals(t *testing.T) {
 		allow(t, l, "k", Cost(4))
 		clock.Advance(time.Hour)
 		want := Count{Algorithm: "fixed", Window: "1h", ResetAt: at(time.Hour), Closed: []Total{{at(0), at(time.Hour), 4}}}
-		assert.Equal(t, []Count{want}, usageOf(t, l, "k").Counts)
+		assert.Equal(t, []Count{want}, usageOf(t, l).Counts)
 		allow(t, l, "k")
 		want.Used, want.ResetAt = 1, at(2*time.Hour)
-		assert.Equal(t, []Count{want}, usageOf(t, l, "k").Counts)
+		assert.Equal(t, []Count{want}, usageOf(t, l).Counts)
 	})
 }
 

@@ -78,10 +78,10 @@ func TestDelayGivesTurnsThatAPlainCallCannotJump(t *testing.T) {
 	test := func(t *testing.T, c *Client, _ *enginetest.Clock) {
 		t.Helper()
 		l := c.MustLimiter("p", "1/minute")
-		for turn := range time.Duration(3) {
+		for turn := range 3 {
 			d := allow(t, l, "k", Delay(2*time.Minute+time.Microsecond))
 			assert.True(t, d.Allowed)
-			assert.Equal(t, turn*time.Minute, d.RetryAfter)
+			assert.Equal(t, time.Duration(turn)*time.Minute, d.RetryAfter)
 		}
 		assert.False(t, allow(t, l, "k", Delay(2*time.Minute)).Allowed)
 		assert.Equal(t, 3*time.Minute, allow(t, l, "k", Delay(-1)).RetryAfter)
@@ -200,6 +200,6 @@ func TestWaitRefusesWhatItCannotHonour(t *testing.T) {
 			assert.False(t, d.Allowed)
 		}
 		assert.Equal(t, int64(2), served(t, l, "k").Remaining)
-		assert.Zero(t, usageOf(t, l, "k").Leased)
+		assert.Zero(t, usageOf(t, l).Leased)
 	})
 }

@@ -58,7 +58,7 @@ func (x *exchange) settle(status int, h http.Header) {
 }
 
 func (x *exchange) refund(res *reservation) {
-	err := res.charge.refund(res.token)
+	err := res.refund(res.token)
 	res.owed = errors.Is(err, client.ErrUnavailable)
 	if err != nil && !res.owed {
 		x.m.logSettleError(x.request.Context(), err)
@@ -78,7 +78,7 @@ func (x *exchange) refundAll() {
 func (x *exchange) retryOwedRefunds() {
 	for _, res := range x.reservations {
 		if res.owed {
-			x.m.settleLater(func() error { return res.charge.refund(res.token) })
+			x.m.settleLater(func() error { return res.refund(res.token) })
 		}
 	}
 }
