@@ -234,9 +234,9 @@ func TestABatchMatchesAsMatchDoes(t *testing.T) {
 			batch.Add(key)
 		}
 		batch.Run()
-		for _, key := range keys[random.IntN(3):3*MatchAtOnce] {
-			require.True(t, rules.Match(key) == batch.Match(rules, key), "%q", key)
-			require.True(t, other.Match(key) == batch.Match(other, key), "after a reload: %q", key)
+		for _, key := range keys[random.IntN(3) : 3*MatchAtOnce] {
+			require.Same(t, rules.Match(key), batch.Match(rules, key), "%q", key)
+			require.Same(t, other.Match(key), batch.Match(other, key), "after a reload: %q", key)
 		}
 	}
 }

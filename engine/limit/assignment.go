@@ -35,8 +35,8 @@ type Override struct {
 func (o *Override) Unlimited() bool { return o.Limit.Algorithm == 0 }
 
 // Apply appends to dst the limits of a key whose rule or plan gives it base.
-// An override with no Keep takes that of the limit it replaces, so that raising
-// a quota does not lose the totals that it is billed by.
+// An override with no Keep or Lockout takes that of the limit it replaces, so that
+// raising a number loses neither the totals that are billed nor a login's guard.
 func (a *Assignment) Apply(dst, base []Limit) []Limit {
 	start := len(dst)
 	dst = append(dst, base...)
@@ -50,9 +50,9 @@ func (a *Assignment) Apply(dst, base []Limit) []Limit {
 			dst = append(dst, o.Limit)
 			continue
 		}
-		if dst[start+at] = o.Limit; o.Limit.Keep == 0 {
-			dst[start+at].Keep = base[at].Keep
-		}
+		l := &dst[start+at]
+		*l = o.Limit
+		l.Keep, l.Lockout = cmp.Or(l.Keep, base[at].Keep), cmp.Or(l.Lockout, base[at].Lockout)
 	}
 	return dst
 }

@@ -34,7 +34,7 @@ func (s *Set) Acquire(c *Claim, now int64, d *Decision) (changed bool) {
 }
 
 func (s *Set) decideLease(r *Request, now int64, d *Decision) (changed bool, err error) {
-	if r.ID == "" {
+	if r.ID == "" && !r.Peek {
 		return false, ErrNoHolder
 	}
 	if err := s.CheckRoom(now, r); err != nil {

@@ -142,7 +142,7 @@ func (r *Request) ValidateCall() error {
 // Validate reports what is wrong with a request built in Go. The rest of this
 // package assumes valid requests, and [Request.Parse] makes no other kind.
 func (r *Request) Validate() error {
-	if r.Algorithm == Lease && r.ID == "" {
+	if r.Algorithm == Lease && r.ID == "" && !r.Peek {
 		return ErrNoHolder
 	}
 	return cmp.Or(r.ValidateLimit(), r.ValidateCall())

@@ -226,7 +226,7 @@ func (r *Check) addParts(to *selection, k engine.Key, limits []limit.Limit, toke
 		// A lockout outlasts an edit to its limit's window or algorithm.
 		p.AnyLockout = p.Lockout != 0 && !p.Shadow
 		switch {
-		case p.Algorithm == limit.Lease && token == "":
+		case p.Algorithm == limit.Lease && token == "" && !p.Peek:
 			return limit.ErrNoHolder
 		case p.Unit != "":
 			cost, named := costIn(r.Call.Costs, p.Unit)
