@@ -12,10 +12,16 @@ const _ = uint(store.MaxValueBytes - limit.MaxEncodedBytes)
 
 // Decide answers a valid request on k, in d, and charges it if it is allowed.
 func (tx *Tx) Decide(k Key, r *limit.Request, d *limit.Decision) error {
-	if err := tx.decide(k, r, d); err != nil {
+	s, err := tx.findTyped(k, RateLimit)
+	if err != nil {
 		return err
 	}
-	if r.Shadow {
+	if !tx.chargeRecord(s, r, d) {
+		if err := tx.decide(s, r, d); err != nil {
+			return err
+		}
+	}
+	if d.ToWallClock(tx.skewMs); r.Shadow {
 		d.Waive()
 	}
 	if !r.Peek {
@@ -24,12 +30,24 @@ func (tx *Tx) Decide(k Key, r *limit.Request, d *limit.Decision) error {
 	return nil
 }
 
-// decide is Decide as one limit sees it: a shadow may refuse, and nothing is tallied.
-func (tx *Tx) decide(k Key, r *limit.Request, d *limit.Decision) error {
-	s, err := tx.findTyped(k, RateLimit)
-	if err != nil {
-		return err
+// chargeRecord is the short way for the most common call, and reports whether r was one.
+func (tx *Tx) chargeRecord(s *slot, r *limit.Request, d *limit.Decision) bool {
+	if !s.Exists() || s.table.Object(s.Entry) != nil {
+		return false
 	}
+	encoded, end := tx.limits.ChargeEncoded(tx.encoded[:0], s.Value(), s.Deadline(), r, tx.now, d)
+	if encoded == nil {
+		return false
+	}
+	if cap(encoded) != cap(tx.encoded) {
+		tx.encoded = encoded
+	}
+	tx.put(s, RateLimit, end, value{bytes: encoded})
+	return true
+}
+
+// decide is the long way, for any call.
+func (tx *Tx) decide(s *slot, r *limit.Request, d *limit.Decision) error {
 	limits := tx.loadLimits(s)
 	changed, err := limits.DecideWith(&tx.token, r, tx.now, d)
 	if limits.Flush(&tx.token); err != nil {
@@ -42,7 +60,6 @@ func (tx *Tx) decide(k Key, r *limit.Request, d *limit.Decision) error {
 	default:
 		tx.storeUncharged(s, limits)
 	}
-	d.ToWallClock(tx.skewMs)
 	return nil
 }
 

@@ -14,6 +14,8 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"golang.org/x/sys/cpu"
+
 	"rlserver/engine/internal/store"
 	"rlserver/engine/limit"
 )
@@ -45,13 +47,15 @@ type Options struct {
 type Engine struct {
 	stripes  [store.Stripes]stripe
 	unlocked [allDatabases][store.Stripes]atomic.Pointer[store.Table] // those of the stripes again, for Prefetch
-	pool     store.Pool
 	clock    *steadyClock
 	txs      sync.Pool // of *Tx, for the methods that take none
 	memory   *Memory
-	epochs   epochs
+	closed   bool // changed with all the locks held
 
-	closed     bool       // changed with all the locks held
+	_ cpu.CacheLinePad // every decision reads what is above, and any core may write what is below
+
+	pool       store.Pool
+	epochs     epochs
 	realigning sync.Mutex // held while realigning every key
 
 	reclaimFrom   atomic.Uint32 // the stripe at which reclaim goes on
@@ -80,6 +84,8 @@ type stripe struct {
 	expired              int64
 	refused, wouldRefuse sketch
 	tokenSweeps          tokenSweeps
+
+	_ cpu.CacheLinePad // the next stripe's lock is another core's to write
 }
 
 // New returns an empty Engine. Close it to free its memory, which is not the

@@ -55,8 +55,11 @@ func randomWait(rng *rand.Rand, lim limit.Limit) int64 {
 }
 
 func TestDecisionsMatchTheModel(t *testing.T) {
-	eachSeed(t, 40, func(t *testing.T, f *fixture, rng *rand.Rand) {
+	eachSeed(t, 80, func(t *testing.T, f *fixture, rng *rand.Rand) {
 		limits, scale := randomLimits(rng), pick[int64](rng, 1, 5, 1000, limit.MaxAmount)
+		if rng.IntN(2) == 0 { // a key with one count takes a shorter way
+			limits = []limit.Limit{pick(rng, limits...)}
+		}
 		models := make(map[limit.Limit]*model)
 		ends := make(map[limit.Limit]int64)
 		for step := range 400 {
@@ -84,6 +87,7 @@ func TestLongLogsMatchTheModel(t *testing.T) {
 			per(kinds["counter"], 1000, 10*time.Second),
 		}
 		models := []*model{newModel(limits[0]), newModel(limits[1]), newModel(limits[2])}
+		neighbour := newModel(limits[0])
 		for step := range 6000 {
 			f.advanceMs(rng.Int64N(3))
 			if rng.IntN(1500) == 0 {
@@ -95,7 +99,9 @@ func TestLongLogsMatchTheModel(t *testing.T) {
 				r.Cost, r.Peek = rng.Int64N(r.Max), true
 			}
 			require.Equal(t, models[i].decide(f.nowMs(), r), f.ask("key", r), "step %d: %+v", step, r)
-			f.charge("neighbour", limits[0]) // shares the buffers of the engine's Tx
+			// This key has one count, and shares the buffers of the engine's Tx.
+			lone := limit.Request{Limit: limits[0], Cost: 1}
+			require.Equal(t, neighbour.decide(f.nowMs(), lone), f.ask("neighbour", lone), "step %d", step)
 		}
 	})
 }

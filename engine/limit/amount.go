@@ -16,10 +16,18 @@ var (
 
 // parseAmount reads a limit or a cost, such as 100, 10_000, 2.5k or 100.0.
 func parseAmount(word []byte) (int64, error) {
-	if n, digits := leadingNumber(word); digits == len(word) && digits > 0 && n <= MaxAmount {
-		return n, nil
+	const safeDigits = 15 // any number this long is below MaxAmount
+	if len(word) == 0 || len(word) > safeDigits {
+		return parseAnyAmount(word)
 	}
-	return parseAnyAmount(word)
+	var n int64
+	for _, c := range word {
+		if !isDigit(c) {
+			return parseAnyAmount(word)
+		}
+		n = n*10 + int64(c-'0')
+	}
+	return n, nil
 }
 
 func parseAnyAmount(word []byte) (int64, error) {

@@ -59,27 +59,6 @@ func (s *Set) peekAtHigherRate(id stateID, r *Request, now int64, d *Decision, c
 	return err
 }
 
-// plain reports whether r is a charge that needs only its count while that has room.
-func (r *Request) plain() bool {
-	return len(r.ID)|len(r.Unit) == 0 && r.Delay|r.Keep == 0 && r.Cost != 0 && !r.Peek && r.Algorithm != Lease
-}
-
-// chargeIfRoom is the short way for the most common call: a plain one that is
-// allowed, on a key whose only state is its count, st. See BenchmarkPlainDecision.
-func (st *state) chargeIfRoom(r *Request, now int64, d *Decision) bool {
-	if now >= st.end || r.raisesRate(st) {
-		return false
-	}
-	a, most := st.id.algorithm(), r.capacity()
-	remaining := most - a.used(st, now) - r.Cost
-	if remaining < 0 {
-		return false
-	}
-	a.charge(st, now, r.Cost, r.Max)
-	*d = Decision{Allowed: true, Limit: max(most, r.Burst), Remaining: remaining, ResetAtMs: st.end}
-	return true
-}
-
 // decide is for a limit that has room on its key, and any rate that r names.
 func (s *Set) decide(id stateID, found *found, r *Request, now int64, d *Decision, cache *TokenCache) (changed bool, err error) {
 	st := found.state

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unsafe"
 
 	"rlserver/internal/ascii"
 )
@@ -33,6 +34,9 @@ const (
 	optShadow
 	optAligned
 	optVerbose
+
+	// idInPlace is no word. Among the options that are allowed, it says not to copy the ID.
+	idInPlace
 
 	withValue       = optPeek - 1
 	callOptions     = optCost | optID | optTTL | optDelay | optPeek | optForce
@@ -128,7 +132,7 @@ func (r *Request) parseOptions(words [][]byte, allowed option, call *Call) (give
 		default:
 			i++
 		}
-		if err := r.setOption(o, words[i]); err != nil {
+		if err := r.setOption(o|allowed&idInPlace, words[i]); err != nil {
 			return 0, invalid(o.valueName(), words[i], err)
 		}
 		given |= o
@@ -169,11 +173,13 @@ func unknownOption(word []byte, afterWindow bool) error {
 }
 
 func (r *Request) setOption(o option, value []byte) (err error) {
-	switch o {
+	switch o &^ idInPlace {
 	case optCost:
 		r.Cost, err = parseAmount(value)
 	case optID:
-		r.ID = string(value)
+		if r.ID = unsafe.String(unsafe.SliceData(value), len(value)); o&idInPlace == 0 {
+			r.ID = strings.Clone(r.ID)
+		}
 		err = checkName(r.ID)
 	case optTTL:
 		r.TTL, err = ParseDuration(value)

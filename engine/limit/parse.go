@@ -16,6 +16,13 @@ func (r *Request) Parse(algorithm Algorithm, words [][]byte) error {
 	return r.parse(algorithm, words, callOptions)
 }
 
+// ParseInPlace is Parse for a request that is used only while words stay as they
+// are. Its ID refers to them, and so it allocates nothing. The algorithm must not
+// be Lease, whose holder is kept.
+func (r *Request) ParseInPlace(algorithm Algorithm, words [][]byte) error {
+	return r.parse(algorithm, words, callOptions|idInPlace)
+}
+
 func (r *Request) parse(algorithm Algorithm, words [][]byte, also option) (err error) {
 	if len(words) < 2 {
 		return errors.New("a limit and a window are required, as in 100 1m")

@@ -46,7 +46,7 @@ func limitCommands() []*command {
 func decideWith(algorithm limit.Algorithm) handler {
 	return func(c *Context, args [][]byte) error {
 		var request limit.Request
-		if err := request.Parse(algorithm, args[2:]); err != nil {
+		if err := request.ParseInPlace(algorithm, args[2:]); err != nil {
 			return err
 		}
 		var d limit.Decision

@@ -29,6 +29,10 @@ const intRoom = 24
 
 // Ints writes an array of integers.
 func (w *Writer) Ints(ns ...int64) {
+	if len(ns) == decisionInts {
+		w.decision((*[decisionInts]int64)(ns))
+		return
+	}
 	at, b := len(w.buf), slices.Grow(w.buf, (1+len(ns))*intRoom)
 	b = b[:cap(b)]
 	header := at
@@ -38,6 +42,23 @@ func (w *Writer) Ints(ns ...int64) {
 		at += putInt((*[intRoom]byte)(b[at:]), n)
 	}
 	w.buf = b[:at]
+}
+
+const decisionInts = 5
+
+// decision is Ints for as many as a decision has. They fit in an array, in which
+// masking an offset takes the place of checking it.
+func (w *Writer) decision(ns *[decisionInts]int64) {
+	const mask, room = 127, 127 + intRoom
+	if cap(w.buf)-len(w.buf) < room {
+		w.buf = slices.Grow(w.buf, room)
+	}
+	b := (*[room]byte)(w.buf[len(w.buf):cap(w.buf)])
+	at := copy(b[:], "*5\r\n")
+	for _, n := range ns {
+		at += putInt((*[intRoom]byte)(b[at&mask:]), n)
+	}
+	w.buf = w.buf[:len(w.buf)+at]
 }
 
 // Int writes an integer.
@@ -61,10 +82,11 @@ func putLargeInt(b *[intRoom]byte, n int64) int {
 	}
 	const zeros = 0x3030303030303030
 	high, low := uint64(n)/1e8, uint64(n)%1e8
-	first := number.EightDigits(low)
-	if high != 0 {
-		first = number.EightDigits(high)
+	first := high
+	if high == 0 {
+		first = low
 	}
+	first = number.EightDigits(first)
 	leading := bits.TrailingZeros64(first) / 8 & 7
 	b[0] = ':'
 	binary.LittleEndian.PutUint64(b[1:], (first|zeros)>>(8*leading))

@@ -17,35 +17,52 @@ const (
 // reads each header twice; this takes a third of the time (BenchmarkBatch in
 // package server). FuzzFraming holds the two ways to the same result.
 func splitShort(b []byte, args *[maxShortArgs][]byte) (count, length int) {
-	count, at := shortHeader(b, 0, '*')
-	if count > maxShortArgs {
+	count, at := shortCount(b)
+	if count == 0 || count > maxShortArgs {
 		return 0, 0
 	}
+	// One load has the end of the line before, and all of a word's header. With the
+	// bytes that are expected taken away, only the digits are left.
+	const (
+		oneDigit  = crlf | '$'<<16 | '0'<<24 | crlf<<32
+		twoDigits = crlf | '$'<<16 | '0'<<24 | '0'<<32 | crlf<<40
+	)
 	for i := range args[:count] {
-		size, start := shortHeader(b, at, '$')
-		at = start + size + len("\r\n")
-		if start == 0 || at > len(b) || binary.LittleEndian.Uint16(b[at-2:]) != crlf {
+		if len(b)-at < 8 {
 			return 0, 0
 		}
-		args[i] = b[start : start+size]
+		h := binary.LittleEndian.Uint64(b[at : at+8])
+		var size uint64
+		if one := (h ^ oneDigit) << 16; one&^(0xf<<40) == 0 && one < 10<<40 {
+			size, at = one>>40, at+len("\r\n$0\r\n")
+		} else {
+			two := (h ^ twoDigits) << 8
+			tens, ones := two>>32&0xff, two>>40
+			if uint32(two) != 0 || tens > 9 || ones > 9 {
+				return 0, 0
+			}
+			size, at = tens*10+ones, at+len("\r\n$00\r\n")
+		}
+		end := at + int(size)
+		if end > len(b) {
+			return 0, 0
+		}
+		args[i], at = b[at:end], end
 	}
-	return count, at
-}
-
-// shortHeader reads a line such as "$12\r\n" at b[at], and returns its number and
-// the offset after it. It returns zeros unless there are one or two digits.
-func shortHeader(b []byte, at int, kind byte) (n, next int) {
-	if len(b)-at < len("$00\r\n") {
+	if len(b)-at < 2 || binary.LittleEndian.Uint16(b[at:]) != crlf {
 		return 0, 0
 	}
-	// With the bytes that are expected taken away, only the digits are left.
-	h := binary.LittleEndian.Uint32(b[at:]) ^ (uint32(kind) | '0'<<8)
-	if one := h ^ crlf<<16; one&^0xf00 == 0 && one < 10<<8 {
-		return int(one >> 8), at + 4
+	return count, at + 2
+}
+
+// shortCount reads the start of a line such as "*12\r\n", and returns its number and
+// the offset after its digits, of which it reads one or two. Without any, it returns zeros.
+func shortCount(b []byte) (count, next int) {
+	if len(b) < 3 || b[0] != '*' || b[1]-'0' > 9 {
+		return 0, 0
 	}
-	two := h ^ ('0'<<16 | '\r'<<24)
-	if first, second := two>>8&0xff, two>>16; two&0xff == 0 && first < 10 && second < 10 && b[at+4] == '\n' {
-		return int(first*10 + second), at + 5
+	if b[2]-'0' > 9 {
+		return int(b[1] - '0'), 2
 	}
-	return 0, 0
+	return int(b[1]-'0')*10 + int(b[2]-'0'), 3
 }

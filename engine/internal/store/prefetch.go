@@ -45,7 +45,7 @@ func (t *Table) prefetchNextMoves(moved ref) {
 
 // A page's hint is its address, plus how much to prefetch of a cell in it.
 const (
-	maxPrefetchBytes = 256
+	maxPrefetchBytes = 1024 // a record with tokens is read to its end
 	hintSizeMask     = 2*maxPrefetchBytes - 1
 )
 
