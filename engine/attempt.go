@@ -20,7 +20,7 @@ func (tx *Tx) Attempt(locks Locks, act func() (keep bool)) (err error) {
 	if tx.running {
 		return tx.undoably(act)
 	}
-	if tx.engine.memory.tight() {
+	if tx.engine.memory.Tight() {
 		tx.reclaim()
 	}
 	for again := true; again; {

@@ -63,7 +63,8 @@ func (m *Memory) roomy() bool { return m.used.Load() <= m.roomyAt }
 // hovers at roomyAt would search for them after every call.
 func (m *Memory) ample() bool { return m.used.Load() <= m.roomyAt-min(m.limit/64, 256<<10) }
 
-func (m *Memory) tight() bool { return m.used.Load() > m.tightAt }
+// Tight reports whether the cap is so near that each Change is checked against it.
+func (m *Memory) Tight() bool { return m.used.Load() > m.tightAt }
 
 // Memory returns what the engine's keys are counted in.
 func (e *Engine) Memory() *Memory { return e.memory }
@@ -75,7 +76,7 @@ type growth struct{ bytes, keys int }
 // it tells the shared counter only now and then.
 func (e *Engine) account(s *stripe, bytes int) {
 	const batch = 1 << 10
-	if s.unposted += bytes; s.unposted >= batch || s.unposted <= -batch || e.memory.tight() {
+	if s.unposted += bytes; s.unposted >= batch || s.unposted <= -batch || e.memory.Tight() {
 		e.memory.used.Add(int64(s.unposted))
 		s.unposted = 0
 	}
@@ -94,7 +95,7 @@ func (s *stripe) size() (bytes int) {
 // what it has added, all that it did is taken back, and the error is ErrFull.
 // Inside another Change or an Attempt, only the outer one is checked against the cap.
 func (tx *Tx) Change(locks Locks, at Instant, act func()) error {
-	if tx.running || !tx.engine.memory.tight() {
+	if tx.running || !tx.engine.memory.Tight() {
 		tx.Run(locks, at, act)
 		return nil
 	}

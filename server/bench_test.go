@@ -60,6 +60,27 @@ func BenchmarkBatch(b *testing.B) {
 
 const batchSize = 64
 
+// BenchmarkHotKey has every core decide on one key, in pipelines of 16.
+func BenchmarkHotKey(b *testing.B) {
+	const pipeline = 16
+	e := engine.New(engine.Options{})
+	defer e.Close()
+	s := New(service.New(e, service.Config{}), Config{})
+	batch := []byte(strings.Repeat(resptest.Encode("RL.SLIDING", "hot", "1000000000", "60s"), pipeline))
+	b.RunParallel(func(pb *testing.PB) {
+		c := newOffline(s)
+		for i := 1; pb.Next(); i++ {
+			if i%pipeline != 0 {
+				continue
+			}
+			if err := c.feed(batch); err != nil || c.replies[0] != '*' {
+				b.Errorf("%v: %s", err, c.replies)
+				return
+			}
+		}
+	})
+}
+
 // changeTokens changes the first byte of every token, so that none is sent again.
 func changeTokens(batches [][]byte) {
 	for _, rest := range batches {

@@ -23,6 +23,7 @@ type hold struct {
 // in which each node has the total of its subtree. Holds that have ended are in
 // no sum that is asked for, and are removed a few at a time.
 type holds struct {
+	// byName has every node, but may lack a lone root: a key with one lease needs no map.
 	byName names.Map[*node]
 	root   *node
 	steps  codec.Steps
@@ -39,12 +40,23 @@ type node struct {
 // get may be called on nil.
 func (h *holds) get(name string) hold {
 	if h != nil {
-		if n, ok := h.byName.Get(name); ok {
+		if n := h.find(name); n != nil {
 			return n.hold
 		}
 	}
 	return hold{}
 }
+
+func (h *holds) find(name string) *node {
+	if h.root != nil && h.root.name == name {
+		return h.root
+	}
+	n, _ := h.byName.Get(name)
+	return n
+}
+
+// hasLoneRoot reports whether the only node is missing from byName.
+func (h *holds) hasLoneRoot() bool { return h.root != nil && h.byName.Len() == 0 }
 
 // put is the only way to change holds. The zero hold removes a name.
 func (h *holds) put(name string, to hold, back *undo.Log) {
@@ -54,17 +66,22 @@ func (h *holds) put(name string, to hold, back *undo.Log) {
 	}
 	h.steps.Note(h.size(), func(b []byte) []byte { return to.appendStep(b, name) })
 
-	n, had := h.byName.Get(name)
-	if had {
+	n := h.find(name)
+	if n != nil {
 		h.root = h.root.without(n)
 	}
 	if to.cost == 0 {
 		h.byName.Delete(name)
 		return
 	}
-	if !had {
+	if n == nil {
 		n = &node{name: name, priority: rand.Uint32()}
-		h.byName.Set(name, n)
+		if h.hasLoneRoot() {
+			h.byName.Set(h.root.name, h.root)
+		}
+		if h.root != nil {
+			h.byName.Set(name, n)
+		}
 	}
 	n.hold = to
 	h.root = h.root.with(n)
@@ -113,7 +130,11 @@ func (h *holds) size() int {
 	if h == nil {
 		return 0
 	}
-	return int(unsafe.Sizeof(*h)) + h.byName.Size() + int(unsafe.Sizeof(node{}))*h.byName.Len()
+	size := int(unsafe.Sizeof(*h)) + h.byName.Size()
+	if h.hasLoneRoot() {
+		return size + int(unsafe.Sizeof(node{})) + len(h.root.name)
+	}
+	return size + int(unsafe.Sizeof(node{}))*h.byName.Len()
 }
 
 func (n *node) sum() int64 {

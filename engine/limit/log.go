@@ -90,6 +90,9 @@ func (l *log) costAfter(cutoff int64) int64 {
 // lastToDrop returns the time of the last entry that has to go for the others
 // to cost at most allowance.
 func (l *log) lastToDrop(allowance int64) int64 {
+	if l.total-l.newest.before > allowance {
+		return l.newest.at
+	}
 	_, rest := l.seek(math.MinInt64, allowance)
 	return rest.at
 }

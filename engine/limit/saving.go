@@ -237,9 +237,7 @@ func (h hold) appendStep(b []byte, name string) []byte {
 
 func (h *holds) save(whole bool) []byte {
 	return h.steps.Save(nil, whole, func(b []byte) []byte {
-		for name, n := range h.byName.All() {
-			b = n.appendStep(b, name)
-		}
+		h.root.walk(func(n *node) { b = n.appendStep(b, n.name) })
 		return b
 	})
 }

@@ -19,13 +19,13 @@ func limitCommands() []*command {
 	)
 	part := "key <" + strings.Join(limit.AlgorithmNames(), " | ") + "> limit window [option ...]"
 	return []*command{
-		keyed("rl.sliding", -4, charges, decideWith(limit.Sliding),
+		keyed("rl.sliding", -4, charges|brief, decideWith(limit.Sliding),
 			"key limit window "+options, "Decides on a call with an exact log of the last window."),
-		keyed("rl.fixed", -4, charges, decideWith(limit.Fixed),
+		keyed("rl.fixed", -4, charges|brief, decideWith(limit.Fixed),
 			"key limit window [ALIGNED] [TZ zone] [MONTH month] [DAY day] [AT time] [KEEP duration] "+options, "Decides on a call with a count that resets when its window ends."),
-		keyed("rl.counter", -4, charges, decideWith(limit.Counter),
+		keyed("rl.counter", -4, charges|brief, decideWith(limit.Counter),
 			"key limit window "+options, "Decides on a call with a weighted blend of this window and the last."),
-		keyed("rl.bucket", -4, charges, decideWith(limit.Bucket),
+		keyed("rl.bucket", -4, charges|brief, decideWith(limit.Bucket),
 			"key limit window [BURST burst] "+options, "Decides on a call with a token bucket."),
 		{
 			name: "rl.all", arity: -5, keys: partKeys, flags: charges, run: decideAll, across: decideAllAcross,

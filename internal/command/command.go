@@ -94,6 +94,9 @@ const (
 	// byRules is for a command whose keys' rules may have shared counts, which are
 	// keys that it does not name.
 	byRules
+	// brief is for a decision on one key, whose reply never has to wait for memory.
+	// So several in a row can run under one taking of the key's lock.
+	brief
 	// explains adds the command's syntax to a complaint about its arguments.
 	// Redis's own commands keep Redis's wording.
 	explains

@@ -136,16 +136,41 @@ func (s *Session) Run(now engine.Instant) (err error) {
 	for i := 0; i < len(s.calls) && s.ended == nil; i++ {
 		call := &s.calls[i]
 		s.replied, s.ctx.cmd = s.wire.Len(), call.cmd
-		if s.isOrdinary(call) {
-			s.backend.run(call)
-		} else {
+		switch {
+		case !s.isOrdinary(call):
 			s.dispatch(call)
+		case i+1 < len(s.calls) && s.calls[i+1].locks == call.locks:
+			i += s.runOnOneKey(s.calls[i:]) - 1
+		default:
+			s.backend.run(call)
 		}
 		if s.wire.Len() >= flushBytes || s.ctx.rest != 0 {
 			s.flush()
 		}
 	}
 	return s.ended
+}
+
+// runOnOneKey runs the first call, which is ordinary, and returns how many it has run.
+// Brief calls in a row on one key take its lock once. Otherwise the cores that serve
+// a hot key spend their time handing that lock over; see BenchmarkHotKey in package server.
+func (s *Session) runOnOneKey(calls []call) (n int) {
+	first := &calls[0]
+	for n < len(calls) && calls[n].err == nil && calls[n].cmd.flags&brief != 0 && calls[n].keys[0].Equal(first.keys[0]) {
+		n++
+	}
+	// Near the memory cap, each call has to be checked against it by itself.
+	if _, local := s.backend.(*direct); !local || n < 2 || s.ctx.tx.Engine().Memory().Tight() {
+		s.backend.run(first)
+		return 1
+	}
+	s.ctx.tx.Run(first.locks, s.ctx.now, func() {
+		for i := range calls[:n] {
+			s.replied, s.ctx.cmd = s.wire.Len(), calls[i].cmd
+			s.backend.run(&calls[i])
+		}
+	})
+	return n
 }
 
 // Forget drops the session's references to the words of earlier commands, so that

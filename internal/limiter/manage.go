@@ -152,7 +152,7 @@ func (r *Inspect) results(c *codec) {
 	report := &r.Report
 	list(c, &report.Limits, unbounded, func(u *limit.Usage) {
 		c.limit(&u.Limit)
-		c.numbers(&u.Used, &u.ResetAtMs, &u.LockedUntilMs, &u.StartMs)
+		c.numbers(&u.Used, &u.ResetAtMs, &u.LockedUntilMs, &u.StartMs, &u.EndMs)
 	})
 	list(c, &report.Leases, unbounded, func(u *limit.LeaseUsage) {
 		c.text(&u.Holder)
