@@ -2,12 +2,14 @@ package cluster_test
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"rlserver/cluster/slotmap"
 	"rlserver/engine"
 )
 
@@ -92,3 +94,23 @@ func TestARestartOfEveryNodeWithWrongClocksChangesNoCount(t *testing.T) {
 	f.letPass(time.Hour)
 	f.assertStillSpent(time.Hour)
 }
+
+func TestAnIdleLeaderWritesItsTimeForANodeThatIsBack(t *testing.T) {
+	f := newFixture(t, 1)
+	f.settle()
+	leader, back := f.leader(), f.follower()
+	applied := func() uint64 { return leader.View().Shards[0].Copies[0].Applied }
+	f.eventually(func() bool { // the founders were new once too
+		before := applied()
+		time.Sleep(1200 * time.Millisecond)
+		return applied() == before
+	}, "an idle leader goes on writing")
+
+	back.kill()
+	f.eventually(func() bool { return slices.ContainsFunc(leader.View().Shards[0].Copies, isDown) }, "the leader does not notice")
+	before := applied()
+	back.start()
+	f.eventually(func() bool { return applied() >= before+2 }, "two stamps a second apart tell a follower the time")
+}
+
+func isDown(c slotmap.CopyView) bool { return !c.Up }

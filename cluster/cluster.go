@@ -103,9 +103,10 @@ type Node struct {
 	// founders is who this node would found a cluster with; see Node.found.
 	founders atomic.Pointer[[]string]
 	// polledBy is the address of a cluster's node that polled this one while it was in none.
-	polledBy atomic.Pointer[string]
-	leaving  atomic.Bool
-	caughtUp atomic.Bool // at some time since it started
+	polledBy      atomic.Pointer[string]
+	leaving       atomic.Bool
+	peerReachedAt atomic.Pointer[time.Time] // see peerIsNew
+	caughtUp      atomic.Bool               // at some time since it started
 
 	rounds rounds
 	pace   paceMeter

@@ -228,7 +228,7 @@ func (m *machine) nextEntries(lt *leaderTerm, awaited bool) (entries [][]byte, o
 	}
 	step := lt.schedule.Prepare(maxEntryBytes / 2)
 	lt.writer.begin(step)
-	lt.feed.Next(step.Ends, func(chunk []byte, _ bool) { lt.writer.write(chunk) })
+	lt.feed.Next(step.Ends || m.replica.node.peerIsNew(), func(chunk []byte, _ bool) { lt.writer.write(chunk) })
 	bytes := lt.writer.bytes
 	lt.proposed = bytes > 0
 	if !lt.proposed && !awaited && !step.Starts {

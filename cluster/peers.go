@@ -155,10 +155,19 @@ func (p *remote) follow(ctx context.Context, n *Node) error {
 		p.lastSeen.Store(report)
 		last := p.report.Swap(report)
 		if last == nil {
+			n.peerReachedAt.Store(new(time.Now()))
 			n.config.Logger.Info("reached a peer", "peer", p.addr)
 		}
 		if last != report {
 			n.news.Store(true)
 		}
 	}
+}
+
+// peerIsNew reports whether a peer has come up in the last few seconds. Leaders then
+// write their time even when idle. A node that has restarted learns the cluster's
+// time only from fresh entries, and would otherwise go by its wall clock if it led.
+func (n *Node) peerIsNew() bool {
+	at := n.peerReachedAt.Load()
+	return at != nil && time.Since(*at) < 4*idleEvery
 }
