@@ -8,8 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"rlserver/engine"
-	"rlserver/engine/limit"
 	"rlserver/internal/ascii"
 )
 
@@ -96,18 +94,4 @@ func (rs *Rules) byPattern() map[string]*Rule {
 		rules[rule.Pattern] = rule
 	}
 	return rules
-}
-
-// Check decides on a call by the rule for its key, whose lock tx must hold. Of
-// call it uses only the options that belong to a call.
-func (rs *Rules) Check(tx *engine.Tx, k engine.Key, call *limit.Request, d *limit.Decision) error {
-	rule := rs.Match(k.Name())
-	if rule == nil {
-		return ErrNoRule
-	}
-	if err := tx.DecideUnder(k, rule.Limits, call, d); err != nil || call.Peek {
-		return err
-	}
-	rule.Count(tx, d)
-	return nil
 }
