@@ -37,6 +37,8 @@ type split struct {
 
 	legs    []*leg
 	tallied bool
+	// overtaken is set if the legs of a delayed call have given up on finding one moment.
+	overtaken bool
 	// leftover is why a charge may have been left behind, or nil.
 	leftover error
 }
@@ -63,9 +65,12 @@ func (s *split) decide(verdict *limit.Decision) (selection, error) {
 	answered := s.legs[slices.IndexFunc(s.legs, func(g *leg) bool { return g.err == nil })]
 	binding := decided.bind(verdict, answered.nowMs)
 	// A leg's wait may differ from that of each of its parts, as the verdict of any group may.
-	if len(refusals) > 0 {
+	switch {
+	case len(refusals) > 0:
 		verdict.RetryAfterMs = slices.MaxFunc(refusals, func(a, b int64) int { return cmp.Compare(uint64(a), uint64(b)) })
-	} else if verdict.Allowed {
+	case s.overtaken: // the caller backs off for as long as it has tried
+		verdict.Allowed, verdict.Remaining, verdict.RetryAfterMs = false, 0, max(1, s.elapsed())
+	case verdict.Allowed:
 		verdict.RetryAfterMs = max(0, s.moment()-s.elapsed())
 	}
 	s.tally(binding, verdict)
@@ -74,7 +79,7 @@ func (s *split) decide(verdict *limit.Decision) (selection, error) {
 
 // passes reports whether the legs so far let the call's charges stay.
 func (s *split) passes() bool {
-	return !slices.ContainsFunc(s.legs, func(g *leg) bool { return g.err != nil || !g.verdict.Allowed && !s.call.Force })
+	return !s.overtaken && !slices.ContainsFunc(s.legs, func(g *leg) bool { return g.err != nil || !g.verdict.Allowed && !s.call.Force })
 }
 
 // ask makes new legs for the whole call, and runs them.
@@ -215,16 +220,22 @@ func (s *split) elapsed() (least int64) {
 	return least
 }
 
+// maxMoves is how often the legs of a delayed call follow one another before it is refused.
+const maxMoves = 32
+
 // agreeOnMoment moves the charges of a delayed call to the moment of its latest leg.
 // A leg that moves may find others ahead of it, and then the rest have to follow.
-// Each further try leaves more slack, so a few reach a moment or the call's Delay.
+//
+// No leg asks for a later moment than it must, though that would save moves. A queue
+// gives its moments out in order, so every later caller would lose that time too.
 func (s *split) agreeOnMoment() {
 	longest := s.call.Delay.Milliseconds()
-	for agreed, slack := int64(0), int64(0); s.passes() && s.moment() > agreed && agreed < longest; {
-		if agreed > 0 {
-			slack = 2 * (slack + s.moment() - agreed)
+	for agreed, moves := int64(0), 0; s.passes() && s.moment() > agreed && agreed < longest; moves++ {
+		if moves == maxMoves {
+			s.overtaken = true
+			return
 		}
-		agreed = min(s.moment()+slack, longest)
+		agreed = min(s.moment(), longest)
 		early := slices.DeleteFunc(slices.Clone(s.legs), func(g *leg) bool { return g.moment() >= agreed || !g.queues() })
 		if s.takeBack(early); s.leftover != nil {
 			s.legs[0].err = s.leftover

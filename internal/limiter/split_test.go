@@ -229,9 +229,38 @@ func TestADelayedCallFollowsALegThatLostItsPlace(t *testing.T) {
 	}
 	d := s.check("a b | DELAY 1m")
 	require.True(t, d.Allowed)
-	require.GreaterOrEqual(t, d.RetryAfterMs, int64(5000))
+	require.Equal(t, int64(5000), d.RetryAfterMs, "the first moment that both have free")
 	assert.Equal(t, d.RetryAfterMs+1000, s.check("a | DELAY 1m").RetryAfterMs)
 	assert.Equal(t, d.RetryAfterMs+3000, s.check("b | DELAY 1m").RetryAfterMs)
+}
+
+func TestADelayedCallThatIsAlwaysOvertakenIsRefusedAndLeavesNothing(t *testing.T) {
+	s := newSharded(t, 3, "a = 'sliding 1 1s'\nb = 'sliding 1 1s'\nc = 'fixed 5 1m'")
+	s.check("b")
+	queued := int64(0)
+	var overtake func()
+	overtake = func() {
+		for range 2 {
+			require.True(t, s.check("a | DELAY 1h").Allowed)
+			require.True(t, s.check("b | DELAY 1h").Allowed)
+			queued++
+		}
+		s.after[s.rounds+1] = overtake
+	}
+	s.after[s.rounds+1] = overtake
+	d := s.check("a b c | DELAY 1h")
+	clear(s.after)
+	assert.False(t, d.Allowed)
+	assert.Positive(t, d.RetryAfterMs)
+	assert.Equal(t, int64(1), s.outcomes().Refused)
+
+	var used []int64
+	after := parse(t, "a b c | PEEK VERBOSE")
+	require.NoError(t, s.Do(after))
+	for _, l := range after.Limits {
+		used = append(used, l.Used)
+	}
+	assert.Equal(t, []int64{queued, queued + 1, 0}, used)
 }
 
 // With one caller, several shards must say just what one engine says.
