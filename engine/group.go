@@ -157,6 +157,9 @@ func (tx *Tx) decideParts(parts []Part, call callOptions, refused bool) error {
 }
 
 func (tx *Tx) decideOnKey(parts []Part, call callOptions, refused bool) error {
+	if len(parts) == 1 && !call.peek && !refused && tx.chargePart(&parts[0], call) {
+		return nil
+	}
 	limits, err := tx.loadForGroup(parts[0].Key)
 	if err != nil {
 		return err
@@ -186,6 +189,24 @@ func (tx *Tx) decideOnKey(parts []Part, call callOptions, refused bool) error {
 		tx.storeUncharged(&tx.slot, limits)
 	}
 	return err
+}
+
+// chargePart is chargeRecord for a part that has its key to itself.
+func (tx *Tx) chargePart(p *Part, call callOptions) bool {
+	if p.ID != "" {
+		return false
+	}
+	tx.unload()
+	s, err := tx.findTyped(p.Key, RateLimit)
+	if err != nil {
+		return false
+	}
+	call.swap(p)
+	charged := tx.chargeRecord(s, &p.Request, &p.Decision)
+	if call.swap(p); charged {
+		p.Decision.ToWallClock(tx.skewMs)
+	}
+	return charged
 }
 
 // loadForGroup returns the limits on k. They stay loaded, with the call's token,
