@@ -168,7 +168,7 @@ func (g *leg) noteCharges(in Scope, l *Limiter, receipts []limit.Receipt) {
 		}
 		c := charge{part: i, receipt: receipts[0]}
 		receipts = receipts[1:]
-		c.repeat = p.ID != "" && (c.receipt.LeaseCost > 0 || c.receipt.Token == "" && p.Decision.Allowed && (p.Cost > 0 || p.Deferred))
+		c.repeat = p.ID != "" && (c.receipt.LeaseCost > 0 || c.receipt.Token == "" && (p.Decision.Allowed || g.parts[0].Force) && (p.Cost > 0 || p.Deferred))
 		if c.repeat || c.receipt.Token != "" {
 			g.charges = append(g.charges, c)
 			if p.ID != "" {
