@@ -35,31 +35,3 @@ func CheckDistinct(parts []Part) error {
 // Tally counts a verdict in Stats and Top, as Decide does, for the key and
 // algorithm that bound it.
 func (tx *Tx) Tally(k Key, a limit.Algorithm, verdict *limit.Decision) { tx.tally(k, a, verdict) }
-
-// ReserveUntallied is Reserve that leaves Stats and Top as they were, since the
-// verdict of these parts may not be that of the call.
-func (tx *Tx) ReserveUntallied(parts []Part, receipts []limit.Receipt, verdict *limit.Decision) error {
-	if err := tx.Reserve(parts, receipts, verdict); err != nil || optionsOf(parts).peek {
-		return err
-	}
-	binding := tx.bind(parts, new(limit.Decision))
-	k, s := binding.Key, tx.stripe(binding.Key.hash.Stripe())
-	counter, top := &s.decisions[binding.Algorithm].Admitted, (*sketch)(nil)
-	switch {
-	case !verdict.Allowed:
-		counter, top = &s.decisions[binding.Algorithm].Refused, &s.refused
-	case verdict.WouldRefuse:
-		counter, top = &s.decisions[binding.Algorithm].WouldRefuse, &s.wouldRefuse
-	}
-	if *counter--; top != nil {
-		top.takeBack(k.hash)
-	}
-	if tx.journal.open() { // undoing Reserve takes its tally back too
-		tx.journal.objects.Add(func() {
-			if *counter++; top != nil {
-				top.add(k, tx.now)
-			}
-		})
-	}
-	return nil
-}

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"rlserver/engine/limit"
-	"rlserver/internal/ascii"
 )
 
 // MaxParts is the most limits that one call can name.
@@ -57,6 +56,10 @@ func (o *callOptions) swap(p *Part) {
 // all are, and if any is forced, all are. All have the longest Delay and MinDelay
 // of any, and are charged for one moment.
 func (tx *Tx) DecideAll(parts []Part, verdict *limit.Decision) error {
+	return tx.decideAll(parts, verdict, true)
+}
+
+func (tx *Tx) decideAll(parts []Part, verdict *limit.Decision, tallied bool) error {
 	call := optionsOf(parts)
 	switch {
 	case call.force && call.peek:
@@ -103,7 +106,9 @@ func (tx *Tx) DecideAll(parts []Part, verdict *limit.Decision) error {
 		if !refused || anyStartsLockout(parts) {
 			binding = tx.bind(parts, verdict)
 		}
-		tx.tally(binding.Key, binding.Algorithm, verdict)
+		if tallied {
+			tx.tally(binding.Key, binding.Algorithm, verdict)
+		}
 	}
 	switch {
 	case verdict.Allowed:
@@ -262,23 +267,7 @@ func (tx *Tx) waitOutTokens(parts []Part, call callOptions, verdict *limit.Decis
 
 // bind sets the verdict of a group, and returns the part to which it is due.
 func (tx *Tx) bind(parts []Part, verdict *limit.Decision) (binding *Part) {
-	*verdict = limit.Decision{Allowed: true, Limit: limit.NoLimit, Remaining: limit.NoLimit, ResetAtMs: tx.UnixMilli()}
-	binding = &parts[0]
-	var shadow *Part
-	for i := range parts {
-		switch p := &parts[i]; {
-		case !p.Shadow || p.Decision.Banned:
-			if p.Decision.Tighter(verdict) {
-				*verdict, binding = p.Decision, p
-			}
-		case !p.Decision.Allowed:
-			shadow = p
-		}
-	}
-	if verdict.Allowed && shadow != nil {
-		verdict.WouldRefuse, binding = true, shadow
-	}
-	return binding
+	return &parts[limit.Bind(verdict, tx.UnixMilli(), len(parts), func(i int) (*limit.Decision, bool) { return &parts[i].Decision, parts[i].Shadow })]
 }
 
 // checkParts finds the faults that no part has by itself.
@@ -286,18 +275,16 @@ func (tx *Tx) checkParts(parts []Part) error {
 	if len(parts) > MaxGroup {
 		return errGroupTooLarge
 	}
+	if err := CheckDistinct(parts); err != nil {
+		return err
+	}
 	var buf [limit.MaxPerKey]*limit.Request
 	for i := range parts {
 		sharing := append(buf[:0], &parts[i].Request)
 		for j := i + 1; j < len(parts); j++ {
-			if !parts[i].Key.Equal(parts[j].Key) {
-				continue
+			if parts[i].Key.Equal(parts[j].Key) {
+				sharing = append(sharing, &parts[j].Request)
 			}
-			if parts[i].SameCount(&parts[j].Limit) {
-				return fmt.Errorf("limits %d and %d are one count, with the same algorithm and window on the key %s",
-					i+1, j+1, ascii.Quote(parts[i].Key.name))
-			}
-			sharing = append(sharing, &parts[j].Request)
 		}
 		// Each part checks that its key has room for it, but not for the others too.
 		if len(sharing) > 1 && (i == 0 || !parts[i].Key.Equal(parts[i-1].Key)) {

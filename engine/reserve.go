@@ -8,7 +8,8 @@ import (
 )
 
 // Reserve is DecideAll for a call that also has keys in another engine, which may
-// yet refuse it. It sets a receipt for each part, for TakeBack.
+// yet refuse it. It sets a receipt for each part, for TakeBack. It leaves Stats and
+// Top as they were, since the verdict of these parts may not be that of the call.
 //
 // Only a charge with a token can be found again, so a part with no ID is charged
 // under a random one, which is remembered for [limit.ReceiptLife].
@@ -28,7 +29,7 @@ func (tx *Tx) Reserve(parts []Part, receipts []limit.Receipt, verdict *limit.Dec
 			return err
 		}
 	}
-	err := tx.DecideAll(named, verdict)
+	err := tx.decideAll(named, verdict, false)
 	call := optionsOf(parts)
 	for i := range named {
 		parts[i].Decision = named[i].Decision

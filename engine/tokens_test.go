@@ -124,6 +124,15 @@ func TestTokensThatNoLongerCountGoBeforeAnyCallIsRefusedMemory(t *testing.T) {
 	}
 }
 
+func TestATokenThatAwaitsItsWholeCostOutlastsAFullMemory(t *testing.T) {
+	f := newCappedFixture(t)
+	require.NoError(t, f.reserve("usd", "earlier", monthly, 1))
+	require.NoError(t, f.reserve("usd", "stream", monthly, 0))
+	f.flood("other:", monthly)
+	assert.True(t, f.settle("usd", "stream", 900))
+	assert.Equal(t, []int64{901}, f.used("usd"))
+}
+
 func TestAnIdleKeyIsFreedOfItsTokens(t *testing.T) {
 	f, plain := newFixture(t), newFixture(t)
 	feed, follower := f.Lead(), f.follower()

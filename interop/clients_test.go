@@ -22,7 +22,8 @@ func TestClientsConnectWithDefaultOptions(t *testing.T) {
 
 func TestRedisCLIShowsHints(t *testing.T) {
 	s := start(t, rlserver)
-	assert.Equal(t, "window [ALIGNED] [TZ zone] [DAY day] [COST cost] [PEEK] [ID token] [TTL duration] [FORCE] [LOCKOUT duration] [SHADOW]",
+	assert.Equal(t, "window [ALIGNED] [TZ zone] [MONTH month] [DAY day] [AT time] [KEEP duration] "+
+		"[COST cost] [PEEK] [ID token] [TTL duration] [FORCE] [DELAY duration] [LOCKOUT duration] [SHADOW] [OF unit]",
 		run(t, "redis-cli", "-p", s.port, "--test_hint", "rl.fixed k 5 "))
 	assert.Contains(t, run(t, "redis-cli", "-p", s.port, "help", "rl.sliding"), "exact log")
 }

@@ -77,7 +77,7 @@ func TestTheProcessStaysNearTheCapInAFlood(t *testing.T) {
 		command func(key string) []string
 	}{
 		"small keys": {2_500_000, func(key string) []string { return []string{"RL.SLIDING", key, "5", "1h"} }},
-		"tokens":     {300_000, func(key string) []string { return []string{"RL.FIXED", key, "5", "1h", "ID", key} }},
+		"tokens":     {1_200_000, func(key string) []string { return []string{"RL.FIXED", key, "5", "1h", "ID", key} }},
 		"strings":    {60_000, func(key string) []string { return []string{"SET", key, long} }},
 	} {
 		t.Run(name, func(t *testing.T) {

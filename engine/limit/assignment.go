@@ -35,8 +35,8 @@ type Override struct {
 func (o *Override) Unlimited() bool { return o.Limit.Algorithm == 0 }
 
 // Apply appends to dst the limits of a key whose rule or plan gives it base.
-// An override with no Keep or Lockout takes that of the limit it replaces, so that
-// raising a number loses neither the totals that are billed nor a login's guard.
+// An override with no Keep, Lockout or calendar settings takes those of the limit
+// it replaces, so that raising a number changes neither billing nor a login's guard.
 func (a *Assignment) Apply(dst, base []Limit) []Limit {
 	start := len(dst)
 	dst = append(dst, base...)
@@ -53,6 +53,9 @@ func (a *Assignment) Apply(dst, base []Limit) []Limit {
 		l := &dst[start+at]
 		*l = o.Limit
 		l.Keep, l.Lockout = cmp.Or(l.Keep, base[at].Keep), cmp.Or(l.Lockout, base[at].Lockout)
+		if c := l.Calendar; c.Zone == 0 && c.Month <= 1 && c.Day <= 1 && c.At == 0 {
+			l.Calendar = base[at].Calendar
+		}
 	}
 	return dst
 }

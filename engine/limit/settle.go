@@ -21,6 +21,9 @@ func (s *Set) countsUntil(c charge, now int64) int64 {
 func (s *Set) lapsesAt(t *token, now int64) (at int64) {
 	for _, c := range t.charges {
 		at = max(at, s.countsUntil(c, now))
+		if c.cost == 0 && !t.settled { // its whole cost is still to come
+			at = max(at, t.keepUntil)
+		}
 	}
 	return at
 }

@@ -144,7 +144,7 @@ func (g *leg) decide(in Scope, l *Limiter) error {
 	}
 	// Parts that have just refused a peek refuse again, and start their lockouts.
 	if err == nil && (charging || g.action == probe && len(limited) > 0 && !call.Peek && !banned && !g.verdict.Allowed) {
-		err = in.Tx.ReserveUntallied(limited, receipts, &g.verdict)
+		err = in.Tx.Reserve(limited, receipts, &g.verdict)
 	}
 	if err != nil {
 		return err

@@ -81,7 +81,8 @@ func (s *selection) empty() {
 func (s *selection) dropRepeats(n int) {
 	for i := len(s.parts) - 1; n > 0; i, n = i-1, n-1 {
 		p := &s.parts[i]
-		if slices.ContainsFunc(s.parts[:i], func(q engine.Part) bool { return q.Key.Equal(p.Key) && q.SameCount(&p.Limit) }) {
+		if first := slices.IndexFunc(s.parts[:i], func(q engine.Part) bool { return q.Key.Equal(p.Key) && q.SameCount(&p.Limit) }); first >= 0 {
+			s.parts[first].ID = min(s.parts[first].ID, p.ID) // the same in any order of the keys
 			s.parts, s.sources = slices.Delete(s.parts, i, i+1), slices.Delete(s.sources, i, i+1)
 		}
 	}
@@ -97,7 +98,7 @@ func (s *selection) decide(tx *engine.Tx, verdict *limit.Decision) error {
 		s.takeDecisions(limited)
 		return err
 	case len(limited) > 0 && limited[0].Force:
-		err = tx.ReserveUntallied(limited, make([]limit.Receipt, len(limited)), verdict)
+		err = tx.Reserve(limited, make([]limit.Receipt, len(limited)), verdict)
 	default:
 		err = peek(tx, limited, verdict)
 	}
