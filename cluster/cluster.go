@@ -245,7 +245,7 @@ func (n *Node) Ready() error {
 		return err
 	}
 	// A rolling restart goes on to the next node when this one is ready.
-	if n.layout().behind(n.self.Load().ID) {
+	if l := n.layout(); l.behind(n.self.Load().ID) || n.lacksEarlierWrites(l) {
 		return errors.New("this node is catching up with its peers")
 	}
 	n.caughtUp.Store(true)
@@ -260,6 +260,18 @@ func (n *Node) AwaitReady(ctx context.Context) error {
 		}
 	}
 	return ctx.Err()
+}
+
+// lacksEarlierWrites reports whether a copy lacks any of what its leader had when this
+// node first asked. GroupReport.Due alone would overlook the last second of that.
+func (n *Node) lacksEarlierWrites(l layout) (lacks bool) {
+	for i, shard := range n.Shards() {
+		if r := shard.replica.Load(); r != nil && i < len(l.shards) && l.shards[i] != nil {
+			shard.catchUpTo.CompareAndSwap(0, l.shards[i].Loaded)
+			lacks = lacks || r.loaded() < shard.catchUpTo.Load()
+		}
+	}
+	return lacks
 }
 
 func (n *Node) problem() error {

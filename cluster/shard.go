@@ -9,6 +9,7 @@ import (
 // A Shard is a range of slots, and the Raft group that holds their keys.
 type Shard struct {
 	group
+	catchUpTo  atomic.Uint64 // see Node.lacksEarlierWrites
 	engine     *engine.Engine
 	leaderTerm atomic.Pointer[leaderTerm]
 }

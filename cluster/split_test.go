@@ -9,6 +9,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -18,6 +19,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"rlserver/cluster"
 	"rlserver/internal/resptest"
 	"rlserver/rules"
 )
@@ -164,11 +166,22 @@ func (s *spenders) await(calls int) {
 	s.f.eventually(func() bool { return count() >= goal }, "nothing is being decided")
 }
 
+// awaitSpreadLeaders waits until each node leads one of three shards.
+func (f *fixture) awaitSpreadLeaders() {
+	f.t.Helper()
+	f.eventually(func() bool {
+		return !slices.ContainsFunc(f.nodes, func(n *node) bool {
+			return !slices.ContainsFunc(n.Shards(), func(s *cluster.Shard) bool { return s.Run(func() {}) != nil })
+		})
+	}, "the leaders do not spread")
+}
+
 func TestCallsOnSeveralShardsNeverExceedALimit(t *testing.T) {
 	for _, faulty := range []bool{false, true} {
 		t.Run(fmt.Sprint("faults=", faulty), func(t *testing.T) {
 			f := newFixture(t, 3, withRuleLines(t, `"{a}*" = "sliding 12 1d"`+"\n"+`"{b}*" = "fixed 9 1d"`+"\n"+`"{c}*" = "bucket 15 30d"`))
 			f.settle()
+			f.awaitSpreadLeaders() // a change of leader may leave a refusal's charge behind
 			s := &spenders{f: f, admitted: map[string]int{}, unknown: map[string]int{}}
 			ctx, stop := context.WithCancel(t.Context())
 			var running sync.WaitGroup
