@@ -31,7 +31,7 @@ linters:
         engine:
           files: ["${base-path}/engine/**", "!$test"]
           list-mode: lax
-          allow: [rlserver/engine, rlserver/internal/ascii, rlserver/internal/beat]
+          allow: [rlserver/engine, rlserver/internal/ascii, rlserver/internal/beat, rlserver/internal/wire]
           deny:
             - { pkg: rlserver, desc: "the engine knows nothing of rules, protocols, disks or peers" }
         limiter:

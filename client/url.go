@@ -2,11 +2,11 @@ package client
 
 import (
 	"errors"
-	"net/url"
-	"slices"
 	"strings"
 
 	"github.com/redis/go-redis/v9"
+
+	"rlserver/internal/redisurl"
 )
 
 var errURLForm = errors.New("want redis://[:password@]host[:port][,host[:port]...][/db], or rediss:// or unix://, " +
@@ -45,20 +45,8 @@ func cutHosts(raw string) (before, hosts, after string) {
 }
 
 // parseURL returns the settings of a connection that the client makes itself.
-//
-// No error of its own or of a later dial may quote a password. One that is not
-// properly encoded is read as a host, port, path or query, which errors do
-// quote. So a URL with an @ anywhere after its host is turned away unseen, as is
-// one that net/url cannot read.
 func parseURL(raw string) (*redis.Options, error) {
-	scheme, rest, ok := strings.Cut(raw, "://")
-	if !ok || !slices.Contains([]string{"redis", "rediss", "unix"}, strings.ToLower(scheme)) {
-		return nil, errURLForm
-	}
-	if hostEnd := strings.IndexAny(rest, "/?#"); hostEnd >= 0 && strings.Contains(rest[hostEnd:], "@") {
-		return nil, errURLForm
-	}
-	if _, err := url.Parse(raw); err != nil {
+	if !redisurl.Safe(raw) {
 		return nil, errURLForm
 	}
 	settings, err := redis.ParseURL(raw)

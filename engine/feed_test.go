@@ -72,7 +72,7 @@ func TestAFollowerHoldsTheSameKeys(t *testing.T) {
 			log = append(log, nextChanges(feed))
 			if follower.apply(log[len(log)-1]); rng.IntN(10) == 0 {
 				require.Equal(t, f.dump(), follower.dump(), "step %d", step)
-				require.Equal(t, f.dump(), f.follower(log[kept:]...).dump(), "step %d, from the last renewal", step)
+				require.Equal(t, f.dump(), f.follower(log[kept:]...).dump(), "step %d, from the last rewrite", step)
 			}
 		}
 		assert.Positive(t, kept)

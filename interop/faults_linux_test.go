@@ -161,7 +161,7 @@ func TestANodeStartsOnAFullDisk(t *testing.T) {
 	holder := resptest.Start(t, exec.CommandContext(t.Context(), "unshare", "--map-root-user", "--mount",
 		"sh", "-c", `mount -t tmpfs -o size=128m tmpfs "$0" && echo mounted >&2 && exec sleep infinity`, full.dir))
 	c.await("the disk is mounted", func() bool { return strings.Contains(holder.Log(), "mounted") })
-	pid := fmt.Sprint(holder.Cmd.Process.Pid)
+	pid := fmt.Sprint(holder.Process.Pid)
 	full.enter = []string{"nsenter", "--target", pid, "--user", "--mount", "--preserve-credentials", "--wd"}
 	full.start()
 	c.manage("add", full.peerAddr)

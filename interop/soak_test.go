@@ -67,7 +67,7 @@ func TestSoak(t *testing.T) {
 
 const diskBytes = "bytes on disk"
 
-// The slack is what a gauge swings by in a healthy server. The disk's is a renewal.
+// The slack is what a gauge swings by in a healthy server. The disk's is a log rewrite.
 var soakGauges = []struct {
 	name  string
 	slack float64

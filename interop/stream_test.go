@@ -135,7 +135,7 @@ var pools = map[string][]string{
 	"junk":    {"", "x", "-1", "0", "1.5", "nan", "1e400", "9223372036854775807", "9223372036854775808", "NX", "EX", "LIMIT", "(", "0x10", "1 "},
 }
 
-// A stream makes random commands, about one in eight of them spoilt.
+// A stream makes random commands, about one in eight of them malformed.
 type stream struct{ *rand.Rand }
 
 func pick[T any](s stream, choices []T) T { return choices[s.IntN(len(choices))] }

@@ -6,14 +6,14 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
-	"net/url"
 	"os"
-	"regexp"
 	"strings"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 	"github.com/redis/go-redis/v9/logging"
+
+	"rlserver/internal/redisurl"
 )
 
 // replyTimeout is well above the time for which a cluster holds a command during an election.
@@ -32,14 +32,10 @@ type connectOptions struct {
 var errURLForm = errors.New("want one URL: redis://[:password@]host[:port][/db], or rediss:// or unix://, " +
 	"with any of / ? # % or space in the password percent-encoded")
 
-// urlForm allows no @ after the host. A password that is not properly encoded
-// would be read as a host, port, path or query, which errors quote.
-var urlForm = regexp.MustCompile(`(?i)^(redis|rediss|unix)://[^/?#]*([/?#][^@]*)?$`)
-
 // client returns a client that sends no command twice. No error shows the password.
 func (o *connectOptions) client() (*redis.Client, error) {
 	raw := strings.TrimSpace(strings.Join(o.URL, " "))
-	if _, err := url.Parse(raw); err != nil || len(o.URL) != 1 || !urlForm.MatchString(raw) {
+	if len(o.URL) != 1 || !redisurl.Safe(raw) {
 		return nil, errURLForm
 	}
 	settings, err := redis.ParseURL(raw)

@@ -1,5 +1,5 @@
-// Package wire has the pieces that binary messages between nodes are made of:
-// unsigned varints, and strings after their length.
+// Package wire has the pieces that stored records, and messages between nodes, are made
+// of: unsigned varints, and strings after their length.
 package wire
 
 import (
@@ -8,14 +8,14 @@ import (
 )
 
 // ErrMalformed is the error of a Reader that did not find what it was asked for.
-var ErrMalformed = errors.New("a message from a peer is malformed")
+var ErrMalformed = errors.New("a record is malformed")
 
 // AppendBytes appends a string with its length in front.
 func AppendBytes[S []byte | string](b []byte, s S) []byte {
 	return append(binary.AppendUvarint(b, uint64(len(s))), s...)
 }
 
-// A Reader takes a message apart. After the first failure it returns zeros, so a
+// A Reader takes a record apart. After the first failure it returns zeros, so a
 // caller need only look at Err before it acts.
 type Reader struct {
 	rest   []byte
@@ -27,6 +27,9 @@ func NewReader(b []byte) Reader { return Reader{rest: b} }
 
 // Len returns how many bytes are left.
 func (r *Reader) Len() int { return len(r.rest) }
+
+// More reports whether anything is left.
+func (r *Reader) More() bool { return len(r.rest) > 0 }
 
 // Fail is for a caller that has read something impossible.
 func (r *Reader) Fail() { r.rest, r.failed = nil, true }
@@ -61,9 +64,15 @@ func (r *Reader) Uint() uint64 {
 	return n
 }
 
+// Int reads a number that may be negative, and then takes ten bytes.
+func (r *Reader) Int() int64 { return int64(r.Uint()) }
+
+// Bool reads a 1 or a 0.
+func (r *Reader) Bool() bool { return r.Below(2) == 1 }
+
 // Below reads a number from 0 up to, and not including, end.
 func (r *Reader) Below(end int) int {
-	if n := r.Uint(); n < uint64(end) {
+	if n := r.Uint(); n < uint64(max(end, 0)) {
 		return int(n)
 	}
 	r.Fail()
