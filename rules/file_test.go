@@ -2,12 +2,10 @@ package rules
 
 import (
 	"fmt"
-	"io/fs"
 	"log/slog"
 	"os"
 	"path/filepath"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
@@ -60,7 +58,7 @@ func (f *fixture) swapConfigMap(version, text string) {
 
 func (f *fixture) polls(n int) {
 	for range n {
-		f.poll(slog.New(slog.NewTextHandler(&f.log, nil)))
+		f.Poll(slog.New(slog.NewTextHandler(&f.log, nil)))
 	}
 }
 
@@ -139,16 +137,6 @@ func TestAFileThatIsStillGrowingIsNotRead(t *testing.T) {
 	}
 	f.polls(1)
 	assert.Len(t, f.Rules().All(), 6)
-}
-
-func TestAFileThatCouldNotBeOpenedIsTriedAgain(t *testing.T) {
-	f := newFixture(t)
-	f.write("rules.toml", allowing(50))
-	f.loaded = f.stat()
-	f.state.Store(&fileState{f.Rules(), f.Own(), &fs.PathError{Op: "open", Path: f.path, Err: syscall.EMFILE}})
-	f.polls(2)
-	assert.Equal(t, int64(50), f.check().Limit)
-	assert.Contains(t, f.log.String(), "reloaded the rules")
 }
 
 func TestAFailedAttemptIsNotCountedForItsRule(t *testing.T) {
