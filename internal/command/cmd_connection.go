@@ -2,8 +2,6 @@ package command
 
 import (
 	"bytes"
-	"crypto/sha256"
-	"crypto/subtle"
 	"errors"
 	"fmt"
 
@@ -56,7 +54,7 @@ func hello(c *Context, args [][]byte) error {
 			return err
 		}
 	}
-	if !c.session.authenticated {
+	if c.session.user == nil {
 		return codedError("NOAUTH authenticate first, or use HELLO <proto> AUTH <user> <pass>")
 	}
 	if name != nil {
@@ -99,7 +97,7 @@ func auth(c *Context, args [][]byte) error {
 		return errSyntax
 	case len(args) == 3:
 		user = args[1]
-	case c.service.config.Password == "":
+	case c.service.config.Users.Anonymous() != nil:
 		// Clients look for the first half of this, and then carry on.
 		return errors.New("AUTH <password> called without any password configured for the default user. Start the server with --requirepass, or send none.")
 	}
@@ -110,16 +108,12 @@ func auth(c *Context, args [][]byte) error {
 	return nil
 }
 
-// authenticate compares digests, so that the time it takes gives away neither
-// the password nor its length.
-func (s *Session) authenticate(user, password []byte) error {
-	digest := sha256.Sum256(password)
-	right := subtle.ConstantTimeCompare(digest[:], s.service.password[:]) == 1
-	if string(user) != "default" || !right && s.service.config.Password != "" {
-		s.service.warnings.Warn("a client gave a wrong user or password", "client", s.client.RemoteAddr())
+func (s *Session) authenticate(name, password []byte) error {
+	user, err := s.service.config.Users.Login(string(name), string(password), s.client.RemoteAddr())
+	if err != nil {
 		return errWrongPass
 	}
-	s.authenticated = true
+	s.Login(user)
 	return nil
 }
 
@@ -172,7 +166,7 @@ func reset(c *Context, _ [][]byte) error {
 	c.session.leaveAll()
 	c.wire.SetRESP3(false)
 	c.session.label(&c.session.seen.name, nil)
-	c.session.authenticated = c.service.config.Password == ""
+	c.session.Login(c.service.config.Users.Anonymous())
 	c.out.Status("RESET")
 	return nil
 }

@@ -74,7 +74,7 @@ const (
 
 func (r route) usesKeys() bool { return r >= toShard }
 
-type flags uint16
+type flags uint32
 
 const (
 	writes    flags = 1 << iota // may change keys
@@ -100,6 +100,8 @@ const (
 	// explains adds the command's syntax to a complaint about its arguments.
 	// Redis's own commands keep Redis's wording.
 	explains
+	// audited is for a command that is logged with who ran it.
+	audited
 )
 
 // String returns the name that Redis would give the command: "client|id".

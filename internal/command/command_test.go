@@ -21,7 +21,7 @@ func TestTheManualShowsEveryCommandAsItIs(t *testing.T) {
 }
 
 func TestNothingRunsWithoutThePassword(t *testing.T) {
-	f := newFixture(t, func(c *Config) { c.Password = "correct-horse" })
+	f := newFixture(t, func(c *Config) { c.Users = acl.WithPassword("correct-horse", c.Logger) })
 	c := f.connect()
 	for _, cmd := range f.table.withSubcommands() {
 		if cmd.flags&beforeAuth == 0 {

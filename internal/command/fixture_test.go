@@ -11,6 +11,7 @@ import (
 
 	"rlserver/engine"
 	"rlserver/engine/enginetest"
+	"rlserver/internal/acl"
 	"rlserver/internal/budget"
 	"rlserver/internal/keyspace"
 	"rlserver/internal/limiter"
@@ -31,6 +32,7 @@ func newFixture(tb testing.TB, setUp ...func(*Config)) *fixture {
 	e := engine.New(engine.Options{Clock: new(enginetest.Clock)})
 	tb.Cleanup(e.Close)
 	config := Config{Clock: e, Broker: new(pubsub.Broker), Logger: slog.New(slog.NewTextHandler(&f.log, nil))}
+	config.Users = acl.WithPassword("", config.Logger)
 	config.Keyspace = keyspace.NewLocal(e, nil, config.Broker)
 	for _, change := range setUp {
 		change(&config)

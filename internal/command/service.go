@@ -7,7 +7,6 @@ package command
 
 import (
 	"cmp"
-	"crypto/sha256"
 	"log/slog"
 	"maps"
 	"slices"
@@ -17,6 +16,7 @@ import (
 
 	"rlserver/cluster/slotmap"
 	"rlserver/engine"
+	"rlserver/internal/acl"
 	"rlserver/internal/keyspace"
 	"rlserver/internal/limiter"
 	"rlserver/internal/logging"
@@ -34,8 +34,7 @@ type Config struct {
 	Host   Host
 	// Cluster describes the cluster. It is nil on a single server.
 	Cluster func() *slotmap.View
-	// Password is what clients must give to AUTH. Empty means none.
-	Password string
+	Users   *acl.Users
 	// ScriptMemory lowers the most that a script may allocate, unless it is zero.
 	ScriptMemory int64
 	Logger       *slog.Logger
@@ -55,11 +54,10 @@ type Host interface {
 
 // A Service is what all sessions share. It is safe for concurrent use.
 type Service struct {
-	config   Config
-	table    *commandTable
-	scripts  script.Cache
-	password [sha256.Size]byte
-	watches  watchSet // of this node's clients, on the shards that it leads
+	config  Config
+	table   *commandTable
+	scripts script.Cache
+	watches watchSet // of this node's clients, on the shards that it leads
 
 	counters counters
 	unknown  unknownCommands
@@ -76,7 +74,6 @@ func New(config Config) *Service {
 	s := &Service{
 		config:   config,
 		table:    newCommandTable(),
-		password: sha256.Sum256([]byte(config.Password)),
 		unknown:  unknownCommands{logger: config.Logger, byName: make(map[string]int64)},
 		warnings: logging.NewThrottled(config.Logger),
 		sessions: make(map[*Session]struct{}),

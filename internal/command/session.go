@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"rlserver/engine"
+	"rlserver/internal/acl"
 	"rlserver/internal/ascii"
 	"rlserver/internal/budget"
 	"rlserver/internal/keyspace"
@@ -65,9 +66,9 @@ type Session struct {
 	calls   []call // added, and not yet run
 	replied int    // the length of wire before the reply that is being written
 
-	authenticated bool
-	ended         error // why no more commands may run
-	unreachable   bool  // Send has failed
+	user          *acl.User // nil until the client has logged in
+	ended         error     // why no more commands may run
+	unreachable   bool      // Send has failed
 	multi         transaction
 	watched       budget.Claim
 	subscriptions *subscriptions // nil until the first
@@ -77,7 +78,7 @@ type Session struct {
 func (s *Service) NewSession(client Client, account *budget.Account) *Session {
 	session := &Session{
 		service: s, client: client, account: account, id: s.lastID.Add(1), opened: time.Now(),
-		authenticated: s.config.Password == "", watched: account.NewClaim(),
+		user: s.config.Users.Anonymous(), watched: account.NewClaim(),
 	}
 	session.wire.Memory = account.NewClaim()
 	if local, ok := s.config.Keyspace.(*keyspace.Local); ok {
@@ -109,7 +110,11 @@ func (s *Session) Close() {
 }
 
 // Authenticated reports whether the client has given the password, or need not.
-func (s *Session) Authenticated() bool { return s.authenticated }
+func (s *Session) Authenticated() bool { return s.user != nil }
+
+// Login makes the session user's, for a front end that has checked the password
+// itself. With nil, the client has to log in. No command may be waiting for Run.
+func (s *Session) Login(user *acl.User) { s.user = user }
 
 // Add takes a command, whose words must stay as they are until Run returns. It
 // reports whether Run should be called before the next is added.
@@ -224,7 +229,7 @@ func (s *Session) end(cause error) {
 
 // isOrdinary reports whether a call is one on keys that dispatch would only pass to the backend.
 func (s *Session) isOrdinary(call *call) bool {
-	return call.err == nil && call.cmd.route == toShard && s.authenticated && !s.multi.open && !s.ctx.listening
+	return call.err == nil && call.cmd.route == toShard && s.user != nil && !s.multi.open && !s.ctx.listening
 }
 
 // dispatch refuses a call, queues it or runs it.
@@ -248,12 +253,12 @@ func (s *Session) refusal(call *call) error {
 	switch {
 	case call.cmd == nil && s.service.config.Cluster == nil && ascii.Is(call.args[0], "CLUSTER"):
 		return errNoCluster
-	case call.cmd == nil && s.authenticated:
+	case call.cmd == nil && s.user != nil:
 		s.service.unknown.note(s.service.table, call.args)
 		return call.err
 	case call.err != nil:
 		return call.err
-	case !s.authenticated && call.cmd.flags&beforeAuth == 0:
+	case s.user == nil && call.cmd.flags&beforeAuth == 0:
 		return errNoAuth
 	case s.ctx.listening && call.cmd.flags&whileSubscribed == 0:
 		return fmt.Errorf("Can't execute '%s': only SUBSCRIBE / UNSUBSCRIBE / PING / QUIT / RESET are allowed in this context", call.cmd)

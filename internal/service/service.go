@@ -13,6 +13,7 @@ import (
 	"rlserver/cluster/forward"
 	"rlserver/cluster/slotmap"
 	"rlserver/engine"
+	"rlserver/internal/acl"
 	"rlserver/internal/budget"
 	"rlserver/internal/command"
 	"rlserver/internal/keyspace"
@@ -26,7 +27,9 @@ import (
 // Config configures a Service. Every field may be left zero, and what they point
 // to stays the caller's to close.
 type Config struct {
-	// Password is what clients must give. Empty means none.
+	// Users are who may connect. If it is nil there is only the default user,
+	// who must give Password unless that is empty.
+	Users    *acl.Users
 	Password string
 	// MaxClients is the most connections that are served at once.
 	MaxClients int
@@ -52,6 +55,7 @@ type Config struct {
 type Service struct {
 	Commands *command.Service
 	Limiter  *limiter.Limiter
+	Users    *acl.Users
 	// Memory is for all that clients have in flight.
 	Memory *budget.Pool
 	// Warnings is the log for whatever clients can cause at will.
@@ -73,10 +77,14 @@ func New(e *engine.Engine, config Config) *Service {
 	config.MaxClients = cmp.Or(config.MaxClients, DefaultMaxClients)
 	config.MaxMemory = cmp.Or(config.MaxMemory, e.Memory().Limit())
 	config.Logger = cmp.Or(config.Logger, slog.Default())
+	if config.Users == nil {
+		config.Users = acl.WithPassword(config.Password, config.Logger)
+	}
 	if config.Cluster != nil {
 		config.Rules = config.Cluster.ShareRules(config.Rules)
 	}
 	s := &Service{
+		Users:    config.Users,
 		Memory:   budget.NewPool(clientMemory(config.MaxMemory, e.Memory())),
 		Warnings: logging.NewThrottled(config.Logger),
 		engine:   e,
@@ -86,7 +94,7 @@ func New(e *engine.Engine, config Config) *Service {
 	}
 	commands := command.Config{
 		Clock: e, Broker: new(pubsub.Broker), Host: s,
-		Password: config.Password, ScriptMemory: scriptMemory(config.MaxMemory), Logger: config.Logger,
+		Users: config.Users, ScriptMemory: scriptMemory(config.MaxMemory), Logger: config.Logger,
 	}
 	if node := config.Cluster; node != nil {
 		keys := forward.New(node, commands.Broker, s.Memory)
