@@ -1,6 +1,7 @@
 package main
 
 import (
+	"crypto/tls"
 	"io"
 	"net/http"
 	"net/url"
@@ -81,25 +82,31 @@ func TestAStoppingServerIsAliveButNotReady(t *testing.T) {
 	assert.Zero(t, p.ExitCode())
 }
 
-func TestWhereHTTPListensAndWhetherItHasAPage(t *testing.T) {
+func TestWhereHTTPListensAndWhetherItNeedsAPassword(t *testing.T) {
 	for flag, want := range map[string]struct {
-		address  string
-		withheld bool
+		address string
+		exposed bool
 	}{
 		"9379":           {"127.0.0.1:9379", false},
 		"9379\r\n":       {"127.0.0.1:9379", false},
 		"localhost:9379": {"127.0.0.1:9379", false},
 		"[::1]:9379":     {"[::1]:9379", false},
+		"TLS://9379":     {"127.0.0.1:9379", false},
 		":9379":          {":9379", true},
 		"0.0.0.0:9379":   {"0.0.0.0:9379", true},
 		"192.0.2.1:9379": {"192.0.2.1:9379", true},
 	} {
-		addr, err := resolveHTTP(flag)
+		addr, err := resolveEndpoint(flag)
 		require.NoError(t, err, flag)
 		assert.Equal(t, want.address, addr.String(), flag)
-		assert.Equal(t, want.withheld, (&options{ProtectedMode: "yes"}).webConfig(addr).PageWithheld(), flag)
-		assert.False(t, (&options{ProtectedMode: "yes", RequirePass: "x"}).webConfig(addr).PageWithheld(), flag)
-		assert.False(t, (&options{ProtectedMode: "no"}).webConfig(addr).PageWithheld(), flag)
+
+		e := &endpoint{loopback: addr.IP.IsLoopback()}
+		var opts options
+		opts.ProtectedMode, opts.TLSCACertFile = "yes", "ca.pem"
+		assert.Equal(t, want.exposed, opts.exposes(e), flag)
+		assert.False(t, opts.exposes(&endpoint{tls: new(tls.Config)}), "with client certificates")
+		opts.ProtectedMode = "no"
+		assert.False(t, opts.exposes(e), flag)
 	}
 }
 

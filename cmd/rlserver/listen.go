@@ -2,7 +2,6 @@ package main
 
 import (
 	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -20,11 +19,7 @@ type listener struct {
 }
 
 // listen opens everything that opts ask for, or nothing.
-func listen(opts *options) (listeners []listener, err error) {
-	tlsConfig, err := loadTLS(opts)
-	if err != nil {
-		return nil, err
-	}
+func listen(opts *options, tlsConfig *tls.Config) (listeners []listener, err error) {
 	ips, err := resolve(opts)
 	if err != nil {
 		return nil, err
@@ -91,7 +86,7 @@ func resolve(opts *options) ([]*net.IPAddr, error) {
 
 // open reports whether some port admits clients that prove nothing.
 func (o *options) open() bool {
-	return o.RequirePass == "" && (o.Port != 0 || o.TLSPort != 0 && o.TLSCACertFile == "")
+	return !o.guarded() && (o.Port != 0 || o.TLSPort != 0 && o.TLSCACertFile == "")
 }
 
 func listenTCP(ip *net.IPAddr, port uint16, flag string) (net.Listener, error) {
@@ -132,28 +127,4 @@ func listenUnix(path string) (net.Listener, error) {
 	// Changing the mode afterwards would leave a moment in which it is wider.
 	defer syscall.Umask(syscall.Umask(0o117))
 	return net.Listen("unix", path)
-}
-
-// loadTLS returns nil if TLS is off.
-func loadTLS(opts *options) (*tls.Config, error) {
-	if opts.TLSPort == 0 {
-		return nil, nil
-	}
-	cert, err := tls.LoadX509KeyPair(opts.TLSCertFile, opts.TLSKeyFile)
-	if err != nil {
-		return nil, fmt.Errorf("--tls-cert-file and --tls-key-file must be a PEM certificate and its key: %w", err)
-	}
-	config := &tls.Config{Certificates: []tls.Certificate{cert}, MinVersion: tls.VersionTLS12}
-	if opts.TLSCACertFile == "" {
-		return config, nil
-	}
-	authorities, err := os.ReadFile(opts.TLSCACertFile)
-	if err != nil {
-		return nil, fmt.Errorf("cannot read --tls-ca-cert-file: %w", err)
-	}
-	config.ClientAuth, config.ClientCAs = tls.RequireAndVerifyClientCert, x509.NewCertPool()
-	if !config.ClientCAs.AppendCertsFromPEM(authorities) {
-		return nil, fmt.Errorf("--tls-ca-cert-file %s holds no PEM certificate", opts.TLSCACertFile)
-	}
-	return config, nil
 }

@@ -12,6 +12,11 @@ import (
 // version is set by the linker; see the Makefile.
 var version = "dev"
 
+var subcommands = map[string]func(ctx context.Context, args []string) error{
+	"cluster": manageCluster,
+	"usage":   reportUsage,
+}
+
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
@@ -22,11 +27,8 @@ func main() {
 }
 
 func run(ctx context.Context, args []string) error {
-	if len(args) > 0 && args[0] == "cluster" {
-		return manageCluster(ctx, args[1:])
-	}
-	if len(args) > 0 && args[0] == "usage" {
-		return reportUsage(ctx, args[1:])
+	if len(args) > 0 && subcommands[args[0]] != nil {
+		return subcommands[args[0]](ctx, args[1:])
 	}
 	if len(args) == 1 && (args[0] == "help" || args[0] == "version") {
 		args = []string{"--" + args[0]}

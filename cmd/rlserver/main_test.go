@@ -133,9 +133,9 @@ func TestRefusesToStartAndSaysWhatToDo(t *testing.T) {
 
 func TestWhatMayListenBeyondLoopback(t *testing.T) {
 	for name, opts := range map[string]options{
-		"a password":          {Port: 1, ProtectedMode: "yes", RequirePass: "x"},
-		"client certificates": {TLSPort: 1, ProtectedMode: "yes", TLSCACertFile: "x"},
-		"no protection":       {Port: 1, ProtectedMode: "no"},
+		"a password":          {Port: 1, accessOptions: accessOptions{RequirePass: "x", ProtectedMode: "yes"}},
+		"client certificates": {tlsOptions: tlsOptions{TLSPort: 1, TLSCACertFile: "x"}, accessOptions: accessOptions{ProtectedMode: "yes"}},
+		"no protection":       {Port: 1, accessOptions: accessOptions{ProtectedMode: "no"}},
 	} {
 		opts.Bind = []string{"0.0.0.0"}
 		_, err := resolve(&opts)

@@ -17,6 +17,16 @@ import (
 // shortSecret is the length below which a secret could be guessed offline.
 const shortSecret = 16
 
+type clusterOptions struct {
+	ClusterAddr     string   `group:"Cluster" placeholder:"HOST:PORT" help:"Be a node of a cluster, which its peers reach at this address. Needs --dir, --cluster-peers and --cluster-secret."`
+	ClusterPeers    []string `group:"Cluster" placeholder:"HOST:PORT" help:"The nodes' cluster addresses, separated by commas, with or without this one's."`
+	ClusterSecret   string   `group:"Cluster" placeholder:"SECRET" help:"What the nodes know each other by. Prefer RLSERVER_CLUSTER_SECRET: other users can see flags."`
+	ClusterShards   int      `group:"Cluster" placeholder:"1" help:"Raft groups to split the keys over, up to 64. Fixed when the cluster is founded."`
+	ClusterAnnounce string   `group:"Cluster" placeholder:"HOST:PORT" help:"Where cluster clients are told to find this node (default: its own address and port)."`
+
+	ClusterAnnounceTLSPort uint16 `group:"Cluster" name:"cluster-announce-tls-port" placeholder:"PORT" help:"The port that cluster clients on TLS are told, behind a port mapping (default: --tls-port)."`
+}
+
 func (o *options) validateCluster() error {
 	if o.ClusterAddr = tidy([]byte(o.ClusterAddr)); o.ClusterAddr == "" {
 		if len(o.ClusterPeers) > 0 || o.ClusterShards != 0 || o.ClusterAnnounce != "" || o.ClusterAnnounceTLSPort != 0 {

@@ -70,10 +70,10 @@ func TestWhereClientsAreToldToFindANode(t *testing.T) {
 	for want, opts := range map[string]options{
 		"127.0.0.1:6379":  {Bind: []string{"127.0.0.1"}, Port: 6379},
 		"10.0.0.1:6379":   {Bind: []string{"0.0.0.0"}, Port: 6379},
-		"10.0.0.1:6380":   {TLSPort: 6380},
+		"10.0.0.1:6380":   {tlsOptions: tlsOptions{TLSPort: 6380}},
 		"[::1]:6379":      {Bind: []string{"::1"}, Port: 6379},
-		"a.example:6379":  {Bind: []string{"127.0.0.1"}, Port: 6379, ClusterAnnounce: "a.example"},
-		"a.example:16379": {Bind: []string{"127.0.0.1"}, Port: 6379, ClusterAnnounce: "a.example:16379"},
+		"a.example:6379":  {Bind: []string{"127.0.0.1"}, Port: 6379, clusterOptions: clusterOptions{ClusterAnnounce: "a.example"}},
+		"a.example:16379": {Bind: []string{"127.0.0.1"}, Port: 6379, clusterOptions: clusterOptions{ClusterAnnounce: "a.example:16379"}},
 	} {
 		opts.ClusterAddr = "10.0.0.1:7379"
 		assert.Equal(t, want, opts.announced())
@@ -89,11 +89,11 @@ func TestPeersMayBeSeparatedByCommasOrSpaces(t *testing.T) {
 func TestWhereTLSClientsAreToldToFindANode(t *testing.T) {
 	for want, opts := range map[string]options{
 		"":                {Port: 6379},
-		"10.0.0.1:6380":   {Port: 6379, TLSPort: 6380},
-		"10.0.0.1:6381":   {TLSPort: 6381},
-		"a.example:6380":  {Port: 6379, TLSPort: 6380, ClusterAnnounce: "a.example:6379"},
-		"a.example:16379": {TLSPort: 6380, ClusterAnnounce: "a.example:16379"},
-		"a.example:16380": {Port: 6379, TLSPort: 6380, ClusterAnnounce: "a.example:16379", ClusterAnnounceTLSPort: 16380},
+		"10.0.0.1:6380":   {Port: 6379, tlsOptions: tlsOptions{TLSPort: 6380}},
+		"10.0.0.1:6381":   {tlsOptions: tlsOptions{TLSPort: 6381}},
+		"a.example:6380":  {Port: 6379, tlsOptions: tlsOptions{TLSPort: 6380}, clusterOptions: clusterOptions{ClusterAnnounce: "a.example:6379"}},
+		"a.example:16379": {tlsOptions: tlsOptions{TLSPort: 6380}, clusterOptions: clusterOptions{ClusterAnnounce: "a.example:16379"}},
+		"a.example:16380": {Port: 6379, tlsOptions: tlsOptions{TLSPort: 6380}, clusterOptions: clusterOptions{ClusterAnnounce: "a.example:16379", ClusterAnnounceTLSPort: 16380}},
 	} {
 		opts.ClusterAddr = "10.0.0.1:7379"
 		assert.Equal(t, want, opts.announcedTLS())

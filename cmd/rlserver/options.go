@@ -45,13 +45,9 @@ type options struct {
 	UnixSocket string   `group:"Listening" name:"unixsocket" placeholder:"PATH" help:"Also listen on this Unix socket, open to this user and group."`
 	MaxClients int      `group:"Listening" name:"maxclients" default:"${maxclients}" help:"Most clients at once."`
 
-	RequirePass   string `group:"Access" name:"requirepass" placeholder:"PASSWORD" help:"Password that clients must give. Prefer RLSERVER_REQUIREPASS: other users can see flags."`
-	ProtectedMode yesNo  `group:"Access" default:"yes" help:"With no, start even if other machines could connect with no password or certificate."`
-
-	TLSPort       uint16 `group:"TLS" name:"tls-port" placeholder:"PORT" help:"Port for rediss:// connections. Needs a certificate and its key."`
-	TLSCertFile   string `group:"TLS" name:"tls-cert-file" placeholder:"FILE" help:"The server's certificate chain, in PEM."`
-	TLSKeyFile    string `group:"TLS" name:"tls-key-file" placeholder:"FILE" help:"The certificate's private key, in PEM."`
-	TLSCACertFile string `group:"TLS" name:"tls-ca-cert-file" placeholder:"FILE" help:"Require client certificates signed by these authorities, in PEM."`
+	accessOptions
+	tlsOptions
+	doorOptions
 
 	Dir       string      `group:"Keeping counts" placeholder:"PATH" help:"Keep keys in this directory, which is created if need be. Without it, a restart forgets them."`
 	Sync      *syncPolicy `group:"Keeping counts" placeholder:"1s" help:"The most that a crash can lose: a duration, or always for nothing that was acknowledged."`
@@ -60,15 +56,9 @@ type options struct {
 	Rules      string `group:"Rules" placeholder:"FILE" help:"Limits for RL.CHECK, in TOML. Reloaded when it changes, and on SIGHUP."`
 	CheckRules string `group:"Rules" placeholder:"FILE" help:"Say whether a file of rules is good, and which rule each key after FILE gets, and exit."`
 
-	ClusterAddr     string   `group:"Cluster" placeholder:"HOST:PORT" help:"Be a node of a cluster, which its peers reach at this address. Needs --dir, --cluster-peers and --cluster-secret."`
-	ClusterPeers    []string `group:"Cluster" placeholder:"HOST:PORT" help:"The nodes' cluster addresses, separated by commas, with or without this one's."`
-	ClusterSecret   string   `group:"Cluster" placeholder:"SECRET" help:"What the nodes know each other by. Prefer RLSERVER_CLUSTER_SECRET: other users can see flags."`
-	ClusterShards   int      `group:"Cluster" placeholder:"1" help:"Raft groups to split the keys over, up to 64. Fixed when the cluster is founded."`
-	ClusterAnnounce string   `group:"Cluster" placeholder:"HOST:PORT" help:"Where cluster clients are told to find this node (default: its own address and port)."`
+	clusterOptions
 
-	ClusterAnnounceTLSPort uint16 `group:"Cluster" name:"cluster-announce-tls-port" placeholder:"PORT" help:"The port that cluster clients on TLS are told, behind a port mapping (default: --tls-port)."`
-
-	HTTP     string   `group:"Watching" name:"http" placeholder:"ADDRESS" help:"Serve /metrics, /healthz, /readyz and a status page here, such as 127.0.0.1:9379."`
+	HTTP     string   `group:"Watching" name:"http" placeholder:"ADDRESS" help:"Serve /metrics, /healthz, /readyz and a status page here, such as 127.0.0.1:9379. Put tls:// in front for HTTPS."`
 	LogLevel logLevel `group:"Watching" name:"loglevel" default:"info" help:"Least level to log: debug, info, warn or error."`
 	LogJSON  bool     `group:"Watching" name:"log-json" help:"Log JSON lines instead of text."`
 
@@ -136,7 +126,6 @@ func withoutPassword(err error, args []string) error {
 
 // Validate is called by kong, and refuses flags that make no sense together.
 func (o *options) Validate() error {
-	hasTLSFiles := o.TLSCertFile != "" || o.TLSKeyFile != "" || o.TLSCACertFile != ""
 	switch {
 	case o.Sync != nil && o.Dir == "":
 		return errors.New("--sync needs --dir: without it, nothing is written")
@@ -144,14 +133,8 @@ func (o *options) Validate() error {
 		return errors.New("--maxclients must be at least 1")
 	case o.Port == 0 && o.TLSPort == 0 && o.UnixSocket == "":
 		return errors.New("nothing to listen on: set --port, --tls-port or --unixsocket")
-	case o.TLSPort != 0 && (o.TLSCertFile == "" || o.TLSKeyFile == ""):
-		return errors.New("--tls-port needs --tls-cert-file and --tls-key-file")
-	case o.TLSPort == 0 && hasTLSFiles:
-		return errors.New("TLS files are set but TLS is off: set --tls-port")
-	case o.TLSPort != 0 && o.TLSPort == o.Port:
-		return errors.New("--port and --tls-port are the same: change one, or serve only TLS with --port 0")
 	}
-	return o.validateCluster()
+	return cmp.Or(o.validateAccess(), o.validateTLS(), o.validateDoors(), o.validateCluster())
 }
 
 // hosts returns the addresses of --bind, which Redis separates with spaces.

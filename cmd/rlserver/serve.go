@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -9,6 +10,8 @@ import (
 	"os/signal"
 	"syscall"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"rlserver/engine"
 	"rlserver/internal/service"
@@ -26,25 +29,25 @@ const (
 
 // serve runs the server until ctx ends.
 func serve(ctx context.Context, opts *options, logger *slog.Logger) (err error) {
-	config := service.Config{
-		Password: opts.RequirePass, MaxClients: opts.MaxClients, Version: version, Settings: opts.settings(), Logger: logger,
-	}
-	if config.Rules, err = watchRules(ctx, opts.Rules, logger); err != nil {
-		return err
-	}
-	if config.MaxMemory, err = opts.memoryCap(); err != nil {
+	config, tlsConfig, err := configure(ctx, opts, logger)
+	if err != nil {
 		return err
 	}
 	// Clients that connect during the load wait for it. An error would let those
 	// that fail open admit everything meanwhile.
-	listeners, err := listen(opts)
+	listeners, err := listen(opts, tlsConfig)
 	if err != nil {
 		return err
 	}
 	defer closeAll(listeners)
+	doors, err := openDoors(ctx, opts, tlsConfig, &config)
+	if err != nil {
+		return err
+	}
+	defer doors.close()
 	// HTTP is the first to answer and the last to stop, so that probes can tell a
 	// load or a shutdown from a crash.
-	monitor, stopHTTP, err := serveHTTP(ctx, opts, logger)
+	monitor, stopHTTP, err := serveMonitor(ctx, opts, tlsConfig, &config)
 	if err != nil {
 		return err
 	}
@@ -71,9 +74,10 @@ func serve(ctx context.Context, opts *options, logger *slog.Logger) (err error) 
 		logger.Info("listening", "address", l.Addr(), "tls", l.tls != nil)
 		go srv.Serve(l.Listener, l.tls)
 	}
+	shutdown := together(append(doors.serve(svc, logger), srv.Shutdown))
 	monitor.Show(svc)
 	logReady := func() {
-		logger.Info("ready", "version", version, "pid", os.Getpid(), "auth", opts.RequirePass != "", "dir", opts.Dir, "maxmemory", config.MaxMemory)
+		logger.Info("ready", "version", version, "pid", os.Getpid(), "auth", opts.guarded(), "dir", opts.Dir, "maxmemory", config.MaxMemory)
 	}
 	if node := config.Cluster; node == nil {
 		logReady()
@@ -94,14 +98,30 @@ func serve(ctx context.Context, opts *options, logger *slog.Logger) (err error) 
 	if node := config.Cluster; node != nil && within(ctx, shutdownTimeout, node.Leave) != nil {
 		logger.Warn("could not hand over all that this node leads; its peers will hold an election", "after", shutdownTimeout)
 	}
-	if within(ctx, shutdownTimeout, srv.Shutdown) != nil {
+	if within(ctx, shutdownTimeout, shutdown) != nil {
 		logger.Warn("cut off clients that did not read their last replies", "after", shutdownTimeout)
 	}
 	return within(ctx, closeTimeout, closeDir)
 }
 
+// configure reads the files that the flags name, and watches them until ctx ends.
+func configure(ctx context.Context, opts *options, logger *slog.Logger) (config service.Config, tlsConfig *tls.Config, err error) {
+	config = service.Config{MaxClients: opts.MaxClients, Version: version, Settings: opts.settings(), Logger: logger}
+	if config.Rules, err = watchRules(ctx, opts.Rules, logger); err != nil {
+		return config, nil, err
+	}
+	if config.MaxMemory, err = opts.memoryCap(); err != nil {
+		return config, nil, err
+	}
+	if err := loadUsers(ctx, opts, &config); err != nil {
+		return config, nil, err
+	}
+	tlsConfig, err = loadTLS(ctx, opts, &config)
+	return config, tlsConfig, err
+}
+
 // openDir sets config.Cluster or config.Disk, if there is a --dir, and returns what closes it.
-func openDir(ctx context.Context, opts *options, keyspace *engine.Engine, config *service.Config) (closeDir func(context.Context) error, err error) {
+func openDir(ctx context.Context, opts *options, keyspace *engine.Engine, config *service.Config) (closeDir stopper, err error) {
 	switch {
 	case opts.Dir == "":
 		return func(context.Context) error { return nil }, nil
@@ -113,8 +133,22 @@ func openDir(ctx context.Context, opts *options, keyspace *engine.Engine, config
 	return config.Disk.Close, err
 }
 
+// A stopper ends something gracefully, or abruptly once its context has ended.
+type stopper func(context.Context) error
+
+// together returns a stopper that runs several at once.
+func together(stoppers []stopper) stopper {
+	return func(ctx context.Context) error {
+		var group errgroup.Group
+		for _, stop := range stoppers {
+			group.Go(func() error { return stop(ctx) })
+		}
+		return group.Wait()
+	}
+}
+
 // within gives a step of the shutdown some time, though ctx has ended.
-func within(ctx context.Context, timeout time.Duration, step func(context.Context) error) error {
+func within(ctx context.Context, timeout time.Duration, step stopper) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), timeout)
 	defer cancel()
 	return step(ctx)

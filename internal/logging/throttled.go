@@ -2,6 +2,8 @@
 package logging
 
 import (
+	"bytes"
+	"log"
 	"log/slog"
 	"sync"
 	"time"
@@ -32,4 +34,18 @@ func (l *Throttled) Warn(message string, attrs ...any) {
 	if due {
 		l.logger.Warn(message, attrs...)
 	}
+}
+
+// Standard returns a logger for a library that wants one. Each line becomes the
+// "error" of a warning with this message.
+func (l *Throttled) Standard(message string) *log.Logger { return log.New(lines{l, message}, "", 0) }
+
+type lines struct {
+	to      *Throttled
+	message string
+}
+
+func (w lines) Write(line []byte) (int, error) {
+	w.to.Warn(w.message, "error", string(bytes.TrimSpace(line)))
+	return len(line), nil
 }

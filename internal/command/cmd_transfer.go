@@ -1,0 +1,3 @@
+package command
+
+func transferCommands() []*command { return nil }
