@@ -7,6 +7,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"rlserver/internal/acl"
 )
 
 func TestTheManualShowsEveryCommandAsItIs(t *testing.T) {

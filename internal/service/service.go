@@ -20,6 +20,7 @@ import (
 	"rlserver/internal/limiter"
 	"rlserver/internal/logging"
 	"rlserver/internal/pubsub"
+	"rlserver/internal/reload"
 	"rlserver/persist"
 	"rlserver/rules"
 )
@@ -40,6 +41,11 @@ type Config struct {
 	// Cluster holds the keys instead of the engine, which then only tells the
 	// time. New starts it.
 	Cluster *cluster.Node
+
+	// Files are those that are reloaded while the server runs.
+	Files *reload.Group
+	// CertificateExpiry returns when the TLS certificate in force expires. It is nil without TLS.
+	CertificateExpiry func() time.Time
 
 	// MaxMemory is the cap on the process, of which the engine has a share.
 	MaxMemory int64
