@@ -6,9 +6,11 @@ BUILD = CGO_ENABLED=0 go build -trimpath -ldflags '-X main.version=$(VERSION)'
 
 # Programs that only the checks need live here, and come before those on PATH.
 TOOLS := $(CURDIR)/.tools
-export PATH := $(TOOLS)/conda/bin:$(PATH)
+export PATH := $(TOOLS)/conda/bin:$(TOOLS)/bin:$(PATH):/usr/sbin
 LINT_VERSION := v2.15.0
 LINT := $(TOOLS)/bin/golangci-lint-$(LINT_VERSION)
+RATELIMIT_VERSION := v1.4.1-0.20260122083618-3fb702589d36
+EXPORTER_VERSION := v1.99.0
 
 .PHONY: build run cluster test race lint fuzz tools interop soak bench pgo dist clean
 
@@ -46,7 +48,14 @@ fuzz: # each target for FUZZTIME
 		done; \
 	done
 
-tools: $(TOOLS)/conda/.installed interop/node/node_modules/.package-lock.json # needs micromamba and npm
+tools: $(TOOLS)/conda/.installed interop/node/node_modules/.package-lock.json $(TOOLS)/bin/envoy-ratelimit $(TOOLS)/bin/redis_exporter # needs micromamba and npm
+
+$(TOOLS)/bin/envoy-ratelimit:
+	GOBIN=$(TOOLS)/bin go install github.com/envoyproxy/ratelimit/src/service_cmd@$(RATELIMIT_VERSION)
+	mv $(TOOLS)/bin/service_cmd $@
+
+$(TOOLS)/bin/redis_exporter:
+	GOBIN=$(TOOLS)/bin go install github.com/oliver006/redis_exporter@$(EXPORTER_VERSION)
 
 $(TOOLS)/conda/.installed: interop/environment.yml
 	micromamba create --yes --quiet --prefix $(TOOLS)/conda --file $<
@@ -55,13 +64,13 @@ $(TOOLS)/conda/.installed: interop/environment.yml
 interop/node/node_modules/.package-lock.json: interop/node/package-lock.json
 	cd interop/node && npm ci --no-audit --no-fund
 
-interop: build tools # real clients and a real Redis; needs Chromium or Chrome
+interop: build tools # real clients and a real Redis; needs Chromium or Chrome, nginx and HAProxy
 	cd interop && go test -count=1 ./...
 
 soak: build # make soak SOAK=2m
 	cd interop && go test -count=1 -v -timeout 0 -run Soak . -soak $(SOAK)
 
-bench: build # make bench ARGS='--only ^memory/' REDIS_SERVER=path
+bench: build $(TOOLS)/bin/envoy-ratelimit # make bench ARGS='--only ^memory/' REDIS_SERVER=path
 	go build -o bin/bench ./bench
 	bin/bench $(ARGS)
 
