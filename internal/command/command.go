@@ -154,6 +154,7 @@ func newCommandTable() *commandTable {
 	t.add("string", incrCommands())
 	t.add("hash", hashCommands())
 	t.add("list", listCommands())
+	t.add("set", setCommands())
 	t.add("sorted-set", sortedSetCommands())
 	t.add("sorted-set", sortedSetRangeCommands())
 	t.add("transactions", transactionCommands())
@@ -163,6 +164,7 @@ func newCommandTable() *commandTable {
 	t.add("connection", clientCommands())
 	t.add("server", serverCommands())
 	t.add("server", backupCommands())
+	t.add("server", transferCommands())
 	t.add("cluster", clusterCommands())
 	t.add("server", introspectionCommands())
 	return t
