@@ -64,7 +64,7 @@ $(TOOLS)/conda/.installed: interop/environment.yml
 interop/node/node_modules/.package-lock.json: interop/node/package-lock.json
 	cd interop/node && npm ci --no-audit --no-fund
 
-interop: build tools # real clients and a real Redis; needs Chromium or Chrome, nginx and HAProxy
+interop: build tools # real clients and a real Redis; needs Chromium or Chrome, nginx, HAProxy and promtool
 	cd interop && go test -count=1 ./...
 
 soak: build # make soak SOAK=2m

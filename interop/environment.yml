@@ -6,6 +6,5 @@ dependencies:
   - limits=5.8
   - caddy=2.11
   - traefik=3.7
-  - prometheus=2.34
   - kubernetes-server=1.34
   - etcd=3.4
