@@ -90,6 +90,8 @@ func newObject(t Type) store.Object {
 		return collection.NewLargeList()
 	case SortedSet:
 		return collection.NewLargeSortedSet()
+	case Set:
+		return collection.NewLargeSet()
 	default:
 		return new(largeString)
 	}

@@ -3,6 +3,7 @@ package engine_test
 import (
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -16,7 +17,7 @@ import (
 )
 
 var (
-	keyNames = []string{"limit", "string", "hash", "list", "zset"}
+	keyNames = []string{"limit", "string", "hash", "list", "set", "zset"}
 	longLog  = per(kinds["sliding"], limit.MaxAmount, 1500*time.Millisecond)
 )
 
@@ -46,6 +47,11 @@ func change(tx *engine.Tx, rng *rand.Rand, destructive bool) {
 			}
 			return nil
 		})
+	case which == 4:
+		_ = tx.UnorderedSet(key, func(s collection.Set) error {
+			_ = adds && s.Add(word) || s.Remove(word)
+			return nil
+		})
 	default:
 		_ = tx.SortedSet(key, func(z collection.SortedSet) error {
 			if z.Remove(word); adds {
@@ -73,6 +79,9 @@ func dump(tx *engine.Tx) (lines []string) {
 		}
 		_ = tx.Hash(key, func(h collection.Hash) error { h.Each(func(f, v []byte) { add(f, v) }); return nil })
 		_ = tx.List(key, func(l collection.List) error { l.Range(0, l.Len(), func(e []byte) { add(e) }); return nil })
+		unordered := len(lines)
+		_ = tx.UnorderedSet(key, func(s collection.Set) error { s.Each(func(m []byte) { add(m) }); return nil })
+		slices.Sort(lines[unordered:])
 		_ = tx.SortedSet(key, func(z collection.SortedSet) error {
 			z.Range(0, z.Len(), func(e collection.Entry) { add(e) })
 			return nil

@@ -24,6 +24,11 @@ func (tx *Tx) SortedSet(k Key, use func(collection.SortedSet) error) error {
 	return tx.collection(k, SortedSet, func(v *collection.Value) error { return use(collection.SortedSet{Value: v}) })
 }
 
+// UnorderedSet is Hash for a set.
+func (tx *Tx) UnorderedSet(k Key, use func(collection.Set) error) error {
+	return tx.collection(k, Set, func(v *collection.Value) error { return use(collection.Set{Value: v}) })
+}
+
 func (tx *Tx) collection(k Key, t Type, use func(*collection.Value) error) error {
 	s, err := tx.findTyped(k, t)
 	if err != nil {

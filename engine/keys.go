@@ -23,9 +23,10 @@ const (
 	Hash
 	List
 	SortedSet
+	Set
 )
 
-var typeNames = [...]string{None: "none", RateLimit: "ratelimit", String: "string", Hash: "hash", List: "list", SortedSet: "zset"}
+var typeNames = [...]string{None: "none", RateLimit: "ratelimit", String: "string", Hash: "hash", List: "list", SortedSet: "zset", Set: "set"}
 
 // String returns the name that the TYPE command gives.
 func (t Type) String() string { return typeNames[t] }

@@ -52,7 +52,7 @@ func normal(words []string, r resptest.Reply) resptest.Reply {
 		if m := ownWording.FindStringSubmatch(r.Text); m != nil && (m[2] != "" || m[3] != "") {
 			r.Text = m[1]
 		}
-	case name == "KEYS":
+	case name == "KEYS", name == "SMEMBERS", name == "SPOP":
 		slices.SortFunc(r.Items, func(a, b resptest.Reply) int { return strings.Compare(a.Text, b.Text) })
 	case name == "SCAN" && len(r.Items) == 2:
 		r.Items[1] = normal([]string{"KEYS"}, r.Items[1])

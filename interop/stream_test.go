@@ -88,6 +88,17 @@ LINDEX lkey index
 LRANGE lkey index index
 LLEN lkey
 LTRIM lkey small -1|-2|-3|index
+SADD ekey member+
+SADD ekey many+ many+ many+ many+ many+ many+ many+ many+
+SREM ekey member|many+
+SPOP e3|none|s1 1000
+SPOP ekey 0
+SCARD ekey
+SISMEMBER ekey member|many
+SMISMEMBER ekey member|many+
+SMEMBERS ekey
+SUNIONSTORE key|e3 ekey+
+SDIFFSTORE key|e3 ekey+
 MULTI
 EXEC
 EXEC
@@ -113,11 +124,12 @@ COMMAND GETKEYS MSET|RENAME|GET|EVAL key 1 key value?
 `), "\n")
 
 var pools = map[string][]string{
-	"key":     {"s1", "s2", "h1", "z1", "l1", "none", ""},
+	"key":     {"s1", "s2", "h1", "z1", "l1", "e1", "none", ""},
 	"skey":    {"s1", "s1", "s2", "s2", "s3", "s3", "h1"},
 	"hkey":    {"h1", "h2", "h2", "h2", "s1"},
 	"zkey":    {"z1", "z2", "z2", "z2", "s1"},
 	"lkey":    {"l1", "l2", "l2", "l2", "s1"},
+	"ekey":    {"e1", "e2", "e2", "e2", "e3", "s1"},
 	"member":  {"a", "b", "c", "ab", "", "10", "\x00\xff"},
 	"value":   {"abc", "", "0", "7", "-3", "1.5", "007", " 1", "\r\n\x00", "9223372036854775807", strings.Repeat("v", 60)},
 	"int":     {"0", "1", "2", "-1", "5", "100", "-100", "9223372036854775807", "-9223372036854775808", "1234567890123456789"},
@@ -128,7 +140,7 @@ var pools = map[string][]string{
 	"small":   {"0", "1", "2", "3"},
 	"at":      {"1", "4000000000", "4000000000001", "4000000000499", "4000000000500", "9007199254740991"},
 	"pattern": {"*", "s?", "[hz]*", "[^s]1", "\\s1", "*[0-1]"},
-	"type":    {"string", "hash", "zset", "LIST"},
+	"type":    {"string", "hash", "zset", "set", "LIST"},
 	"digest":  {"78af5f94892f3950", "0000000000000000", "short"}, // the first is that of "abc"
 	"script":  {"return redis.call('GET', KEYS[1])", "return redis.pcall('SET', KEYS[1], ARGV[1])", "return {KEYS, ARGV}", "return ("},
 	"sha":     {"d3c21d0c2b9ca22f82737626a27bcaf5d288f99f", "D3C21D0C2B9CA22F82737626A27BCAF5D288F99F", "0"},
@@ -200,7 +212,7 @@ func dependsOnTiming(words []string) bool {
 
 var wholeDigest = regexp.MustCompile(` IFD\w+ [0-9A-F]{16} `)
 
-// isUnspecified reports whether a call has no one reply to compare: a partial scan,
+// isUnspecified reports whether a call has no one reply to compare: a partial scan, a random member,
 // BYLEX on scores that differ, or one that Redis answers twice.
 func isUnspecified(words []string) bool {
 	switch line := strings.ToUpper(strings.Join(words, " ")); {
@@ -208,6 +220,8 @@ func isUnspecified(words []string) bool {
 		return len(words) > 2
 	case strings.Contains(line, " IFD") && strings.Contains(line, " GET"):
 		return !wholeDigest.MatchString(line)
+	case strings.HasPrefix(line, "SPOP "):
+		return len(words) == 2
 	case strings.HasPrefix(line, "SCAN "):
 		return !strings.HasPrefix(line, "SCAN 0 COUNT 100000")
 	case strings.HasPrefix(line, "ZADD LEX "):

@@ -85,10 +85,10 @@ func TestAnUnknownCommandIsLoggedOnce(t *testing.T) {
 	f := newFixture(t, setup{})
 	c := f.dial()
 	for i := range 1000 {
-		c.Do("SADD secret")
+		c.Do("PFADD secret")
 		c.Do(fmt.Sprint("NOPE", i))
 	}
-	assert.Equal(t, 1, strings.Count(f.log.String(), "command=sadd"))
+	assert.Equal(t, 1, strings.Count(f.log.String(), "command=pfadd"))
 	assert.Equal(t, command.MaxUnknownNames+1, strings.Count(f.log.String(), "\n"))
 	assert.NotContains(t, f.log.String(), "secret")
 }

@@ -1,4 +1,4 @@
-// Package collection holds the hashes, lists and sorted sets of the keyspace.
+// Package collection holds the hashes, lists, sets and sorted sets of the keyspace.
 //
 // Each has two forms. A small one is a few packed bytes beside its key, and is
 // searched from the start. One that outgrows that moves to an indexed form on
@@ -21,8 +21,8 @@ type Large interface {
 	len() int
 }
 
-// A Value is a collection of any kind, while it is being used. [Hash], [List]
-// and [SortedSet] are views of it. It is meant to be reused.
+// A Value is a collection of any kind, while it is being used. [Hash], [List],
+// [Set] and [SortedSet] are views of it. It is meant to be reused.
 type Value struct {
 	small   packed
 	large   Large // if not nil, small is not in use
