@@ -35,6 +35,7 @@ SET skey int
 SETEX skey ttl value
 PSETEX skey ttl value
 SETNX skey value
+STRLEN skey
 GETDEL skey
 GETEX skey EX~ttl|PX~ttl|EXAT~at|PXAT~at|PERSIST?
 MGET key+
@@ -80,6 +81,8 @@ ZREM zkey member|many+
 ZREMRANGEBYSCORE zkey bound index
 ZREMRANGEBYRANK zkey index small
 ZPOPMIN zkey small?
+ZUNION 1|2|3 zkey zkey|ekey zkey? WITHSCORES?
+ZUNION 2 zkey|none zkey|ekey WEIGHTS~float~float? AGGREGATE~SUM|AGGREGATE~MIN|AGGREGATE~MAX|AGGREGATE~COUNT? WITHSCORES
 LPUSH lkey value+
 RPUSH lkey value+ many+ many+ many+ many+
 LPOP lkey small?

@@ -17,6 +17,7 @@ func stringCommands() []*command {
 	return []*command{
 		keyed("get", 2, reads, get, "key", "Returns a string."),
 		{name: "mget", arity: -2, keys: allKeys, flags: reads, run: mget, syntax: "key ...", summary: "Returns several strings."},
+		keyed("strlen", 2, reads, strLen, "key", "Returns the length of a string."),
 		keyed("getdel", 2, writes, getDel, "key", "Returns a string and deletes it."),
 		keyed("getex", -2, writes, getEx, "key ["+expirySyntax+" | PERSIST]", "Returns a string and sets when it expires."),
 		keyed("set", -3, writes, set,
@@ -37,6 +38,12 @@ func (c *Context) bulkOrNull(value []byte, exists bool) {
 	} else {
 		c.out.Null()
 	}
+}
+
+func strLen(c *Context, _ [][]byte) error {
+	value, _, err := c.tx.Get(c.keys[0])
+	c.out.Int(int64(len(value)))
+	return err
 }
 
 func get(c *Context, _ [][]byte) error {

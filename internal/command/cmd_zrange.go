@@ -25,6 +25,11 @@ func sortedSetRangeCommands() []*command {
 		keyed("zcount", 4, reads, countRange(byScore), "key min max", "Counts a range of members by score."),
 		keyed("zremrangebyscore", 4, writes, countRange(byScore), "key min max", "Removes a range of members by score."),
 		keyed("zremrangebyrank", 4, writes, countRange(byRank), "key start stop", "Removes a range of members by rank."),
+		{
+			name: "zunion", arity: -3, keys: keySpec{first: 2, step: 1, counted: true}, flags: reads, run: zunion,
+			syntax:  "numkeys key ... [WEIGHTS weight ...] [AGGREGATE <SUM | MIN | MAX | COUNT>] [WITHSCORES]",
+			summary: "Returns the members of several sorted sets, with their scores combined.",
+		},
 	}
 }
 
@@ -218,16 +223,22 @@ func zrangeWith(fixed rangeQuery) handler {
 // such pair as an array or not, and in which order.
 type entryLayout struct{ scores, paired, reverse bool }
 
-func (l entryLayout) write(c *Context, z collection.SortedSet, from, to int) {
-	c.out.Array((to - from) << oneIf(l.scores && !l.paired))
-	writeOne := func(e collection.Entry) {
-		if l.paired {
-			c.out.Array(2)
-		}
-		if c.out.Bulk(e.Member); l.scores {
-			c.out.Double(e.Score)
-		}
+func (l entryLayout) begin(c *Context, entries int) {
+	c.out.Array(entries << oneIf(l.scores && !l.paired))
+}
+
+func (l entryLayout) writeEntry(c *Context, e collection.Entry) {
+	if l.paired {
+		c.out.Array(2)
 	}
+	if c.out.Bulk(e.Member); l.scores {
+		c.out.Double(e.Score)
+	}
+}
+
+func (l entryLayout) write(c *Context, z collection.SortedSet, from, to int) {
+	l.begin(c, to-from)
+	writeOne := func(e collection.Entry) { l.writeEntry(c, e) }
 	if !l.reverse {
 		z.Range(from, to, writeOne)
 		return
