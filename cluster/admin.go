@@ -20,8 +20,9 @@ type Admin struct {
 }
 
 // NewAdmin returns an Admin that asks the first of some nodes that answers.
-func NewAdmin(peers []string, secret string) (*Admin, error) {
-	network, err := peer.NewNetwork(secret, new(net.Dialer).DialContext)
+// It takes one secret, or two.
+func NewAdmin(peers []string, secrets ...string) (*Admin, error) {
+	network, err := peer.NewNetwork(nonEmpty(secrets...), new(net.Dialer).DialContext)
 	return &Admin{wire{network}, slices.Clone(peers)}, err
 }
 

@@ -55,8 +55,10 @@ type Config struct {
 	Listener net.Listener
 	// Peers are other nodes, with or without this one. To found a cluster, all
 	// must have the same list; to join one, any member will do.
-	Peers  []string
-	Secret string
+	Peers []string
+	// Secret is what peers know each other by. While it is being changed there is a
+	// SecondSecret, and two nodes need only share one.
+	Secret, SecondSecret string
 	// Shards is fixed when the cluster is founded. Zero means one, or for a
 	// node that joins, as many as there are.
 	Shards int
@@ -129,7 +131,7 @@ func Open(config Config) (*Node, error) {
 	n.ctx, n.cancel = context.WithCancel(context.Background())
 	n.membership = &group{node: n, number: membershipGroup}
 	var err error
-	if n.wire.Network, err = peer.NewNetwork(config.Secret, config.Dial); err != nil {
+	if n.wire.Network, err = peer.NewNetwork(nonEmpty(config.Secret, config.SecondSecret), config.Dial); err != nil {
 		return nil, err
 	}
 	if n.dir, err = datadir.Claim(vfs.Default, config.Dir, kind, config.Logger); err != nil {
@@ -154,6 +156,16 @@ func (n *Node) Start(host Host) {
 	n.running.Go(n.run)
 	n.running.Go(n.followRules)
 	n.running.Go(func() { n.pace.run(n.ctx) })
+}
+
+// SetSecrets replaces Config.Secret and Config.SecondSecret. Within seconds, the
+// node closes its connections with whoever knows neither.
+func (n *Node) SetSecrets(secret, second string) error {
+	return n.wire.SetSecrets(nonEmpty(secret, second)...)
+}
+
+func nonEmpty(secrets ...string) []string {
+	return slices.DeleteFunc(slices.Clone(secrets), func(secret string) bool { return secret == "" })
 }
 
 // Failed receives the reason, if the node cannot go on and has to be closed.

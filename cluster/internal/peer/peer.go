@@ -7,20 +7,18 @@
 // Each end derives the same key pair from the cluster's secret, and proves in the
 // handshake that it holds the private key. The secret is never sent. Whoever can
 // reach the port can guess at it offline, though, so the derivation is slow.
+// While the secret is being changed a node has two, and two ends need only share one.
 package peer
 
 import (
 	"context"
-	"crypto/ed25519"
-	"crypto/pbkdf2"
 	"crypto/rand"
-	"crypto/sha256"
 	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"net"
 	"net/http"
+	"sync/atomic"
 	"time"
 )
 
@@ -37,21 +35,22 @@ func (e DialError) Unwrap() error { return e.error }
 // A DialFunc makes a TCP connection. It is given the peer's name each time.
 type DialFunc = func(ctx context.Context, network, address string) (net.Conn, error)
 
-// A Network is the peers that know one secret. It is safe for concurrent use.
+// A Network is the peers that know the cluster's secret. It is safe for concurrent use.
 type Network struct {
-	tls      *tls.Config
+	instance string // random, so that peers can tell when this process is replaced
+	keys     atomic.Pointer[keyring]
+	conns    connSet
 	dial     DialFunc
 	calls    *http.Transport
 	versions versions
 }
 
-// NewNetwork derives the key pair, which takes some tens of milliseconds.
-func NewNetwork(secret string, dial DialFunc) (*Network, error) {
-	config, err := tlsConfig(secret)
-	if err != nil {
+// NewNetwork takes its secrets as SetSecrets does.
+func NewNetwork(secrets []string, dial DialFunc) (*Network, error) {
+	n := &Network{instance: rand.Text(), conns: connSet{byID: make(map[string]*openConn)}, dial: dial, versions: supported}
+	if err := n.SetSecrets(secrets...); err != nil {
 		return nil, err
 	}
-	n := &Network{tls: config, dial: dial, versions: supported}
 	n.calls = &http.Transport{
 		DialTLSContext:     func(ctx context.Context, _, addr string) (net.Conn, error) { return n.connect(ctx, addr, "h2") },
 		ForceAttemptHTTP2:  true,
@@ -66,47 +65,27 @@ func NewNetwork(secret string, dial DialFunc) (*Network, error) {
 // CloseIdle closes the connections that have no call in flight.
 func (n *Network) CloseIdle() { n.calls.CloseIdleConnections() }
 
-func tlsConfig(secret string) (*tls.Config, error) {
-	const rounds = 200_000
-	seed, err := pbkdf2.Key(sha256.New, secret, []byte("rlserver cluster"), rounds, ed25519.SeedSize)
-	if err != nil {
-		return nil, err
-	}
-	key := ed25519.NewKeyFromSeed(seed)
-	public := key.Public().(ed25519.PublicKey)
-	certificate, err := x509.CreateCertificate(rand.Reader, new(x509.Certificate), new(x509.Certificate), public, key)
-	if err != nil {
-		return nil, err
-	}
-	return &tls.Config{
-		Certificates:                []tls.Certificate{{Certificate: [][]byte{certificate}, PrivateKey: key}},
-		MinVersion:                  tls.VersionTLS13,
-		SessionTicketsDisabled:      true,
-		DynamicRecordSizingDisabled: true, // each record is a system call
-		// There are no names or authorities to check, only the key.
-		ClientAuth:         tls.RequireAnyClientCert,
-		InsecureSkipVerify: true,
-		VerifyConnection: func(state tls.ConnectionState) error {
-			if !public.Equal(state.PeerCertificates[0].PublicKey) {
-				return ErrWrongSecret
-			}
-			return nil
-		},
-	}, nil
-}
-
 // connect dials addr, and completes the handshake for an ALPN protocol.
 func (n *Network) connect(ctx context.Context, addr, protocol string) (*tls.Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
 	defer cancel()
+	conn, err := n.handshake(ctx, addr, n.diallerConfig("", protocol))
+	if errors.Is(err, ErrWrongSecret) {
+		return n.handshake(ctx, addr, n.diallerConfig(askForSecond, protocol))
+	}
+	return conn, err
+}
+
+func (n *Network) handshake(ctx context.Context, addr string, config *tls.Config) (*tls.Conn, error) {
 	raw, err := n.dial(ctx, "tcp", addr)
 	if err != nil {
 		return nil, DialError{err}
 	}
-	config := n.tls.Clone()
-	config.NextProtos = []string{protocol}
-	conn := tls.Client(raw, config)
-	switch err = conn.HandshakeContext(ctx); {
+	conn := tls.Client(newSocket(raw), config)
+	if err = conn.HandshakeContext(ctx); err == nil {
+		err = n.conns.add(conn, addr)
+	}
+	switch {
 	case err == nil:
 		return conn, nil
 	case ctx.Err() != nil:

@@ -25,7 +25,7 @@ const (
 func newNetwork(t *testing.T, secret string, speaks versions) (n *Network, dials *atomic.Int32) {
 	t.Helper()
 	dials = new(atomic.Int32)
-	n, err := NewNetwork(secret, func(ctx context.Context, network, addr string) (net.Conn, error) {
+	n, err := NewNetwork([]string{secret}, func(ctx context.Context, network, addr string) (net.Conn, error) {
 		dials.Add(1)
 		return new(net.Dialer).DialContext(ctx, network, addr)
 	})
@@ -126,7 +126,8 @@ func TestPeersUseTheNewestVersionThatBothSpeak(t *testing.T) {
 
 func TestVersion1IsRefusedWithAdvice(t *testing.T) {
 	n, _ := newNetwork(t, "s", supported)
-	old := n.tls.Clone()
+	old := baseConfig()
+	old.Certificates = []tls.Certificate{*(*n.keys.Load())[0].certificate}
 	old.NextProtos = []string{version1}
 
 	addr, _ := serve(t, n)
@@ -159,9 +160,31 @@ func TestAPeerWithoutTheSecretIsRefused(t *testing.T) {
 	_, err := echo.Do(t.Context(), client, addr, "")
 	require.ErrorIs(t, err, ErrWrongSecret)
 
-	client.tls.VerifyConnection = nil // the server must refuse by itself
-	_, err = echo.Do(t.Context(), client, addr, "")
-	require.Error(t, err)
-	_, err = greet.Dial(t.Context(), client, addr, "ada")
-	assert.Error(t, err)
+	careless := baseConfig() // the server must refuse by itself
+	careless.Certificates = []tls.Certificate{*(*client.keys.Load())[0].certificate}
+	conn, err := tls.Dial("tcp", addr, careless)
+	require.NoError(t, err, "in TLS 1.3 the refusal follows the dialler's side of the handshake")
+	defer conn.Close()
+	_, err = conn.Read(make([]byte, 1))
+	assert.ErrorContains(t, err, "bad certificate")
+}
+
+func TestReachingANewProcessClosesTheConnectionsToTheOld(t *testing.T) {
+	var resolved string
+	client, err := NewNetwork([]string{"s"}, func(ctx context.Context, network, _ string) (net.Conn, error) {
+		return new(net.Dialer).DialContext(ctx, network, resolved)
+	})
+	require.NoError(t, err)
+	before, _ := newNetwork(t, "s", supported)
+	after, _ := newNetwork(t, "s", supported)
+
+	resolved, _ = serve(t, before)
+	first := openStream(t, client, "node:1")
+	require.NoError(t, before.SetSecrets("s", "next"))
+	second := openStream(t, client, "node:1")
+	assert.True(t, echoes(t, first))
+
+	resolved, _ = serve(t, after)
+	third := openStream(t, client, "node:1")
+	assert.Equal(t, []bool{false, false, true}, []bool{echoes(t, first), echoes(t, second), echoes(t, third)})
 }

@@ -25,7 +25,9 @@ type Server struct {
 
 // NewServer returns a server that stops when ctx ends.
 func (n *Network) NewServer(ctx context.Context, logger *slog.Logger) *Server {
-	return &Server{ctx: ctx, network: n, logger: logger, mux: http.NewServeMux(), warnings: rate.Sometimes{Interval: time.Minute}}
+	s := &Server{ctx: ctx, network: n, logger: logger, mux: http.NewServeMux(), warnings: rate.Sometimes{Interval: time.Minute}}
+	proveCall.Handle(s, n.answerProofs)
+	return s
 }
 
 // Serve accepts peers until the server stops, and returns once every handler has.
@@ -40,7 +42,8 @@ func (s *Server) Serve(listener net.Listener) error {
 		ErrorLog:          slog.NewLogLogger(s.logger.Handler(), slog.LevelDebug),
 		Protocols:         new(http.Protocols),
 		HTTP2:             &http.HTTP2Config{MaxConcurrentStreams: maxCallsInFlight},
-		TLSConfig:         s.network.tls.Clone(),
+		TLSConfig:         s.network.listenerConfig(),
+		ConnState:         s.track,
 		TLSNextProto: map[string]func(*http.Server, *tls.Conn, http.Handler){
 			version1: func(_ *http.Server, conn *tls.Conn, _ http.Handler) {
 				s.warn(conn.RemoteAddr().String(), s.network.versions.mismatch(versions{1, 1}))
@@ -52,13 +55,28 @@ func (s *Server) Serve(listener net.Listener) error {
 	server.Protocols.SetHTTP2(true)
 	server.TLSConfig.NextProtos = []string{version1}
 	defer context.AfterFunc(s.ctx, func() { _ = server.Close() })()
-	if err := server.ServeTLS(listener, "", ""); s.ctx.Err() == nil {
+	go s.network.checkConns(s.ctx, s.logger)
+	if err := server.ServeTLS(socketListener{listener}, "", ""); s.ctx.Err() == nil {
 		return err
 	}
 	_ = server.Close() // its only error is that the listener is closed already
 	s.handlers.Lock()
 	defer s.handlers.Unlock()
 	return nil
+}
+
+// track adds each accepted connection to the network's set, once its handshake is complete.
+func (s *Server) track(accepted net.Conn, state http.ConnState) {
+	if state != http.StateNew {
+		return
+	}
+	go func() {
+		conn := accepted.(*tls.Conn)
+		// There is one handshake. The HTTP server waits for it too, bounds it, and reports its error.
+		if conn.Handshake() == nil && s.network.conns.add(conn, "") != nil {
+			_ = conn.NetConn().Close()
+		}
+	}()
 }
 
 func (s *Server) route(w http.ResponseWriter, r *http.Request) {
