@@ -24,9 +24,9 @@ some of its nodes as --cluster-peers. Shards then move by themselves, under load
     rlserver cluster replace 10.0.0.3:7379 10.0.0.4:7379`
 
 type manageOptions struct {
-	ClusterPeers  []string      `required:"" placeholder:"HOST:PORT" help:"Cluster addresses of nodes to ask, separated by commas."`
-	ClusterSecret string        `required:"" placeholder:"SECRET" help:"The cluster's secret. Prefer RLSERVER_CLUSTER_SECRET."`
-	Timeout       time.Duration `default:"10m" help:"How long to wait for shards to move. They go on moving afterwards."`
+	ClusterPeers []string      `required:"" placeholder:"HOST:PORT" help:"Cluster addresses of nodes to ask, separated by commas."`
+	Timeout      time.Duration `default:"10m" help:"How long to wait for shards to move. They go on moving afterwards."`
+	clusterSecretOptions
 
 	Status struct{} `cmd:"" help:"Show the nodes, and who leads and holds each shard."`
 	Add    struct {
@@ -51,7 +51,14 @@ func manageCluster(ctx context.Context, args []string) error {
 	if err != nil {
 		return err
 	}
-	admin, err := cluster.NewAdmin(peers, strings.TrimSpace(opts.ClusterSecret))
+	if err := opts.validateSecret(); err != nil {
+		return err
+	}
+	secrets, err := opts.readSecrets()
+	if err != nil {
+		return err
+	}
+	admin, err := cluster.NewAdmin(peers, secrets.first, secrets.second)
 	if err != nil {
 		return err
 	}

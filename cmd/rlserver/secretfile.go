@@ -10,6 +10,9 @@ import (
 // maxSecretFile bounds what is read if the path names the wrong file.
 const maxSecretFile = 64 << 10
 
+// byteOrderMark is what some editors put at the start of a file.
+const byteOrderMark = "\ufeff"
+
 // readSecretLines returns the lines of a file of secrets that are not blank, without
 // their line endings or a byte order mark. There is at least one.
 func readSecretLines(path string) ([]string, error) {
@@ -19,7 +22,7 @@ func readSecretLines(path string) ([]string, error) {
 	}
 	defer file.Close()
 	data, err := io.ReadAll(io.LimitReader(file, maxSecretFile+1))
-	text := strings.TrimPrefix(string(data), "\ufeff")
+	text := strings.TrimPrefix(string(data), byteOrderMark)
 	switch {
 	case err != nil:
 		return nil, err

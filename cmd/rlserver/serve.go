@@ -7,13 +7,12 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
-	"os/signal"
-	"syscall"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"rlserver/engine"
+	"rlserver/internal/reload"
 	"rlserver/internal/service"
 	"rlserver/persist"
 	"rlserver/rules"
@@ -107,7 +106,8 @@ func serve(ctx context.Context, opts *options, logger *slog.Logger) (err error) 
 // configure reads the files that the flags name, and watches them until ctx ends.
 func configure(ctx context.Context, opts *options, logger *slog.Logger) (config service.Config, tlsConfig *tls.Config, err error) {
 	config = service.Config{MaxClients: opts.MaxClients, Version: version, Settings: opts.settings(), Logger: logger}
-	if config.Rules, err = watchRules(ctx, opts.Rules, logger); err != nil {
+	config.Files = reload.NewGroup(ctx, logger)
+	if config.Rules, err = watchRules(opts.Rules, config.Files); err != nil {
 		return config, nil, err
 	}
 	if config.MaxMemory, err = opts.memoryCap(); err != nil {
@@ -116,7 +116,7 @@ func configure(ctx context.Context, opts *options, logger *slog.Logger) (config 
 	if err := loadUsers(ctx, opts, &config); err != nil {
 		return config, nil, err
 	}
-	tlsConfig, err = loadTLS(ctx, opts, &config)
+	tlsConfig, err = loadTLS(opts, &config)
 	return config, tlsConfig, err
 }
 
@@ -126,7 +126,7 @@ func openDir(ctx context.Context, opts *options, keyspace *engine.Engine, config
 	case opts.Dir == "":
 		return func(context.Context) error { return nil }, nil
 	case opts.ClusterAddr != "":
-		config.Cluster, err = openNode(opts, keyspace.Memory(), config.Logger)
+		config.Cluster, err = openNode(opts, keyspace.Memory(), config.Files, config.Logger)
 		return config.Cluster.Close, err
 	}
 	config.Disk, err = persist.Open(ctx, keyspace, persist.Options{Dir: opts.Dir, Interval: time.Duration(opts.syncPolicy()), Logger: config.Logger})
@@ -154,10 +154,8 @@ func within(ctx context.Context, timeout time.Duration, step stopper) error {
 	return step(ctx)
 }
 
-// watchRules returns nil if there is no file. Even then, SIGHUP does not end the process.
-func watchRules(ctx context.Context, path string, logger *slog.Logger) (*rules.File, error) {
-	hangups := make(chan os.Signal, 1)
-	signal.Notify(hangups, syscall.SIGHUP)
+// watchRules returns nil if there is no file.
+func watchRules(path string, files *reload.Group) (*rules.File, error) {
 	if path == "" {
 		return nil, nil
 	}
@@ -165,6 +163,6 @@ func watchRules(ctx context.Context, path string, logger *slog.Logger) (*rules.F
 	if err != nil {
 		return nil, fmt.Errorf("cannot use --rules: %w", err)
 	}
-	go file.Watch(ctx, hangups, logger)
+	files.Watch(file.Watcher)
 	return file, nil
 }

@@ -1,14 +1,19 @@
 package main
 
 import (
-	"context"
+	"bytes"
 	"crypto/tls"
 	"crypto/x509"
+	"encoding/pem"
 	"errors"
 	"fmt"
+	"log/slog"
 	"os"
 	"slices"
+	"sync/atomic"
+	"time"
 
+	"rlserver/internal/reload"
 	"rlserver/internal/service"
 )
 
@@ -38,26 +43,93 @@ func (o *options) validateTLS() error {
 	return nil
 }
 
-// loadTLS returns nil if TLS is off.
-func loadTLS(_ context.Context, opts *options, _ *service.Config) (*tls.Config, error) {
+// loadTLS returns nil if TLS is off. Otherwise each handshake gets the last good
+// version of the files, whole: it does not see what is set in a clone of the result.
+func loadTLS(opts *options, config *service.Config) (*tls.Config, error) {
 	if !opts.usesTLS() {
 		return nil, nil
 	}
-	cert, err := tls.LoadX509KeyPair(opts.TLSCertFile, opts.TLSKeyFile)
+	paths := []string{opts.TLSCertFile, opts.TLSKeyFile}
+	if opts.TLSCACertFile != "" {
+		paths = append(paths, opts.TLSCACertFile)
+	}
+	var current atomic.Pointer[tls.Config]
+	watcher, err := reload.Open(reload.Source[*tls.Config]{
+		Kind:  "tls",
+		Paths: reload.Files(paths...),
+		Read:  func([]string) (*tls.Config, error) { return opts.readTLS(current.Load(), time.Now()) },
+		Apply: func(next *tls.Config, logger *slog.Logger) {
+			current.Store(next)
+			logger.Info("reloaded the TLS files", "file", opts.TLSCertFile, "expires", expiry(next))
+		},
+	})
+	if err != nil {
+		return nil, err
+	}
+	config.Files.Watch(watcher)
+	config.CertificateExpiry = func() time.Time { return expiry(current.Load()) }
+	if at := config.CertificateExpiry(); time.Now().After(at) {
+		config.Logger.Warn("the TLS certificate has expired, and clients will refuse it", "file", opts.TLSCertFile, "expired", at)
+	}
+	return &tls.Config{
+		MinVersion:         tls.VersionTLS12,
+		GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) { return current.Load(), nil },
+	}, nil
+}
+
+func expiry(config *tls.Config) time.Time { return config.Certificates[0].Leaf.NotAfter }
+
+// readTLS reads the files. It refuses to replace a certificate that is still valid
+// with one that has expired. At the start, inForce is nil.
+func (o *tlsOptions) readTLS(inForce *tls.Config, now time.Time) (*tls.Config, error) {
+	cert, err := readKeyPair(o.TLSCertFile, o.TLSKeyFile)
 	if err != nil {
 		return nil, fmt.Errorf("--tls-cert-file and --tls-key-file must be a PEM certificate and its key: %w", err)
 	}
 	config := &tls.Config{Certificates: []tls.Certificate{cert}, MinVersion: tls.VersionTLS12}
-	if opts.TLSCACertFile == "" {
+	if inForce != nil && now.After(expiry(config)) && !now.After(expiry(inForce)) {
+		return nil, fmt.Errorf("--tls-cert-file %s expired at %s", o.TLSCertFile, expiry(config).Format(time.RFC3339))
+	}
+	if o.TLSCACertFile == "" {
 		return config, nil
 	}
-	authorities, err := os.ReadFile(opts.TLSCACertFile)
+	authorities, err := readPEM(o.TLSCACertFile)
 	if err != nil {
 		return nil, fmt.Errorf("cannot read --tls-ca-cert-file: %w", err)
 	}
 	config.ClientAuth, config.ClientCAs = tls.RequireAndVerifyClientCert, x509.NewCertPool()
 	if !config.ClientCAs.AppendCertsFromPEM(authorities) {
-		return nil, fmt.Errorf("--tls-ca-cert-file %s holds no PEM certificate", opts.TLSCACertFile)
+		return nil, fmt.Errorf("--tls-ca-cert-file %s holds no PEM certificate", o.TLSCACertFile)
 	}
 	return config, nil
+}
+
+func readKeyPair(certFile, keyFile string) (tls.Certificate, error) {
+	chain, err := readPEM(certFile)
+	if err != nil {
+		return tls.Certificate{}, err
+	}
+	key, err := readPEM(keyFile)
+	if err != nil {
+		return tls.Certificate{}, err
+	}
+	return tls.X509KeyPair(chain, key)
+}
+
+// readPEM refuses a file with a block that is cut short or damaged. Package pem skips
+// such a block, which would silently drop an intermediate certificate or an authority.
+func readPEM(path string) ([]byte, error) {
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	text = bytes.TrimPrefix(text, []byte(byteOrderMark))
+	unread := bytes.Count(append([]byte("\n"), text...), []byte("\n-----BEGIN"))
+	for block, rest := pem.Decode(text); block != nil; block, rest = pem.Decode(rest) {
+		unread--
+	}
+	if unread > 0 {
+		return nil, fmt.Errorf("%s has a PEM block that is cut short or damaged", path)
+	}
+	return text, nil
 }
