@@ -4,18 +4,14 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
-	"strconv"
 	"time"
 
 	"rlserver/client"
+	"rlserver/internal/limitheader"
 )
 
 // These are in net/http's canonical form, so they can index a Header directly.
 const (
-	limitHeader      = "X-Ratelimit-Limit"
-	remainingHeader  = "X-Ratelimit-Remaining"
-	resetHeader      = "X-Ratelimit-Reset"
-	retryAfterHeader = "Retry-After"
 	ietfHeader       = "Ratelimit"
 	ietfPolicyHeader = "Ratelimit-Policy"
 )
@@ -28,26 +24,21 @@ const maxFieldInteger = 999_999_999_999_999
 // it may be used to store a value, which saves an allocation.
 func (m *Middleware) setHeaders(h http.Header, spare *[1]string, limiter *client.Limiter, d client.Decision) {
 	if canRetry(d) {
-		h[retryAfterHeader] = []string{strconv.FormatInt(secondsUp(d.RetryAfter), 10)}
+		limitheader.SetRetryAfter(h, d.RetryAfter)
 	}
 	if d.Limit == client.NoLimit || limiter.IsShadow() || d.Allowed && m.opts.HeadersOnRefusalOnly {
 		return
 	}
-	reset := d.ResetAt.Add(time.Second - 1).Unix()
 	// Reading an outer middleware's headers back saves keeping state on the request.
 	if outer := legacyQuota(h, 0); outer != unreadable {
-		if d.Allowed && outer.tighterThan(quota{d.Remaining, reset}) {
+		if d.Allowed && outer.tighterThan(quota{d.Remaining, limitheader.UnixUp(d.ResetAt)}) {
 			return
 		}
 		delete(h, ietfHeader)
 		delete(h, ietfPolicyHeader)
 	}
 
-	if spare == nil {
-		spare = new([1]string)
-	}
-	spare[0] = formatCount(d.Remaining)
-	h[limitHeader], h[remainingHeader], h[resetHeader] = m.limits.values(d.Limit), spare[:], m.resets.values(reset)
+	m.headers.Set(h, spare, d.Limit, d.Remaining, d.ResetAt)
 	if m.opts.IETFHeaders {
 		setIETFHeaders(h, limiter, d)
 	}
@@ -62,23 +53,14 @@ func setIETFHeaders(h http.Header, limiter *client.Limiter, d client.Decision) {
 	policy := fmt.Sprintf("%s;q=%d", name, min(d.Limit, maxFieldInteger))
 	// w must be whole seconds. It is left out for a burst, where q is not a rate.
 	if n, window := limiter.Rate(); n == d.Limit && window > 0 && window%time.Second == 0 {
-		policy += fmt.Sprintf(";w=%d", secondsUp(window))
+		policy += fmt.Sprintf(";w=%d", limitheader.SecondsUp(window))
 	}
 	wait := max(0, time.Until(d.ResetAt))
 	if canRetry(d) {
 		wait = d.RetryAfter // the drafts ask that the two agree
 	}
 	h.Set(ietfPolicyHeader, policy)
-	h.Set(ietfHeader, fmt.Sprintf("%s;r=%[2]d;t=%[3]d;a=%[2]d;w=%[3]d", name, min(d.Remaining, maxFieldInteger), secondsUp(wait)))
+	h.Set(ietfHeader, fmt.Sprintf("%s;r=%[2]d;t=%[3]d;a=%[2]d;w=%[3]d", name, min(d.Remaining, maxFieldInteger), limitheader.SecondsUp(wait)))
 }
 
 func canRetry(d client.Decision) bool { return !d.Allowed && d.RetryAfter != client.Never }
-
-// secondsUp rounds up, as a caller who comes back early is refused again.
-func secondsUp(d time.Duration) int64 {
-	seconds := int64(d / time.Second)
-	if d%time.Second > 0 {
-		seconds++
-	}
-	return seconds
-}

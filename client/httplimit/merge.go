@@ -6,6 +6,8 @@ import (
 	"regexp"
 	"strconv"
 	"time"
+
+	"rlserver/internal/limitheader"
 )
 
 // A reverse proxy adds the upstream service's limit headers to ours. This file
@@ -24,13 +26,13 @@ func (q quota) tighterThan(other quota) bool {
 // mergeHeaders keeps the tightest of the limits that h reports. If the upstream
 // refused the request, it keeps the upstream's.
 func mergeHeaders(h http.Header, refused bool) {
-	reports, fields := len(h[remainingHeader]), len(h[ietfHeader])
+	reports, fields := len(h[limitheader.Remaining]), len(h[ietfHeader])
 	if reports <= 1 && fields <= 1 {
 		return
 	}
 	kept := tightest(reports, refused, func(i int) quota { return legacyQuota(h, i) })
 	reported := legacyQuota(h, kept)
-	keepValue(h, kept, limitHeader, remainingHeader, resetHeader)
+	keepValue(h, kept, limitheader.Limit, limitheader.Remaining, limitheader.Reset)
 	if fields == 0 {
 		return
 	}
@@ -70,11 +72,11 @@ func keepValue(h http.Header, i int, names ...string) {
 
 // legacyQuota reads the ith values of the X-RateLimit headers.
 func legacyQuota(h http.Header, i int) quota {
-	remaining, ok := intValue(h[remainingHeader], i)
+	remaining, ok := intValue(h[limitheader.Remaining], i)
 	if !ok {
 		return unreadable
 	}
-	reset, _ := intValue(h[resetHeader], i)
+	reset, _ := intValue(h[limitheader.Reset], i)
 	return quota{remaining, reset}
 }
 
@@ -107,7 +109,7 @@ func ietfQuota(line string) quota {
 
 // moveLimitHeaders moves the limit headers of src to dst.
 func moveLimitHeaders(dst, src http.Header) {
-	for _, name := range []string{limitHeader, remainingHeader, resetHeader, ietfHeader, ietfPolicyHeader} {
+	for _, name := range []string{limitheader.Limit, limitheader.Remaining, limitheader.Reset, ietfHeader, ietfPolicyHeader} {
 		if values := src[name]; values != nil {
 			dst[name] = append(dst[name], values...)
 			delete(src, name)
@@ -117,9 +119,9 @@ func moveLimitHeaders(dst, src http.Header) {
 
 // retryAfter reads Retry-After, which is a number of seconds or a date.
 func retryAfter(h http.Header) (wait time.Duration, ok bool) {
-	if seconds, ok := intValue(h[retryAfterHeader], 0); ok {
+	if seconds, ok := intValue(h[limitheader.RetryAfter], 0); ok {
 		return time.Duration(min(seconds, math.MaxInt64/int64(time.Second))) * time.Second, true
 	}
-	date, err := http.ParseTime(h.Get(retryAfterHeader))
+	date, err := http.ParseTime(h.Get(limitheader.RetryAfter))
 	return time.Until(date), err == nil
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"rlserver/client"
+	"rlserver/internal/limitheader"
 )
 
 // proxied starts a limited reverse proxy in front of a limited service.
@@ -37,13 +38,13 @@ func fetch(t *testing.T, server *httptest.Server, headers ...string) string {
 	require.NoError(t, err)
 	defer resp.Body.Close()
 	h := resp.Header
-	assert.Len(t, h[resetHeader], 1)
+	assert.Len(t, h[limitheader.Reset], 1)
 	names := ""
 	for _, field := range append(h[ietfHeader], h[ietfPolicyHeader]...) {
 		name, _, _ := strings.Cut(field, ";")
 		names += " " + strings.Trim(name, `"`)
 	}
-	return fmt.Sprintf("%d %v of %v wait %v%s", resp.StatusCode, h[remainingHeader], h[limitHeader], h[retryAfterHeader], names)
+	return fmt.Sprintf("%d %v of %v wait %v%s", resp.StatusCode, h[limitheader.Remaining], h[limitheader.Limit], h[limitheader.RetryAfter], names)
 }
 
 func TestReverseProxyReportsOneLimit(t *testing.T) {
@@ -105,7 +106,7 @@ func FuzzUpstreamCannotLoosenOrRepeatAHeader(f *testing.F) {
 	h := newMiddleware(f, Options{Limiter: frozenClient(f).MustLimiter("p", client.Sliding(5, "1m")), IETFHeaders: true, Cost: func(*http.Request) int64 { return 0 }})
 	f.Fuzz(func(t *testing.T, remaining, field string) {
 		sent := get(h.Wrap(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-			w.Header().Add(remainingHeader, remaining)
+			w.Header().Add(limitheader.Remaining, remaining)
 			w.Header().Add(ietfHeader, field)
 			_, _ = io.WriteString(w, "hello")
 		}))).Header()

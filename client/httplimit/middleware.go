@@ -14,6 +14,7 @@ import (
 
 	"rlserver/client"
 	"rlserver/internal/clientip"
+	"rlserver/internal/limitheader"
 )
 
 // Options configure a [Middleware]. The zero value allows each address 60
@@ -79,8 +80,7 @@ type Middleware struct {
 	resolver *clientip.Resolver
 	logs     logThrottles
 	owed     owedSettlements
-
-	limits, resets numerals
+	headers  limitheader.Writer
 }
 
 // New returns a Middleware, or what is wrong with the options.

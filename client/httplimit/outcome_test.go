@@ -17,6 +17,7 @@ import (
 
 	"rlserver/client"
 	"rlserver/engine/enginetest"
+	"rlserver/internal/limitheader"
 	"rlserver/internal/resptest"
 )
 
@@ -47,7 +48,7 @@ func login(h http.Handler, address, account, password string) string {
 	r.RemoteAddr = address
 	sent := serve(h, r).Result()
 	defer sent.Body.Close()
-	return fmt.Sprintf("%d, %s of %s", sent.StatusCode, sent.Header.Get(remainingHeader), sent.Header.Get(limitHeader))
+	return fmt.Sprintf("%d, %s of %s", sent.StatusCode, sent.Header.Get(limitheader.Remaining), sent.Header.Get(limitheader.Limit))
 }
 
 func TestGoodLoginCostsNothingAndForgivesNothing(t *testing.T) {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"rlserver/client"
+	"rlserver/internal/limitheader"
 )
 
 const htmlPage = `<!doctype html>
@@ -57,7 +58,7 @@ func (p *page) serve(w http.ResponseWriter, r *http.Request, wait time.Duration)
 func advice(wait time.Duration) string {
 	const minute, hour, day = 60, 60 * 60, 24 * 60 * 60
 	in := func(n int64, unit string) string { return fmt.Sprintf("Please try again in %d %s.", n, unit) }
-	switch seconds := secondsUp(wait); {
+	switch seconds := limitheader.SecondsUp(wait); {
 	case wait == client.Never:
 		return "Trying again will not help."
 	case seconds <= 0:

@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"rlserver/client"
+	"rlserver/internal/limitheader"
 )
 
 func TestStreamingWorksThroughTheWrapper(t *testing.T) {
@@ -32,7 +33,7 @@ func TestStreamingWorksThroughTheWrapper(t *testing.T) {
 		require.NoError(t, err)
 		line, _ := bufio.NewReader(resp.Body).ReadString('\n')
 		assert.Equal(t, "first\n", line)
-		assert.Equal(t, "5", resp.Header.Get(remainingHeader))
+		assert.Equal(t, "5", resp.Header.Get(limitheader.Remaining))
 		assert.NoError(t, resp.Body.Close())
 		server.Close()
 	}

@@ -81,9 +81,8 @@ type table struct {
 }
 
 type row struct {
-	method string
-	path   httppath.Pattern
-	checks []check
+	matcher httppath.Matcher
+	checks  []check
 }
 
 func newTable(opts *Options) (table, error) {
@@ -122,12 +121,8 @@ func newRow(s Scope) (row, error) {
 	if len(checks) == 0 {
 		return row{}, errors.New("it has no limiter: to exempt requests, use Skip")
 	}
-	method := strings.ToUpper(s.Method)
-	if strings.Trim(method, "ABCDEFGHIJKLMNOPQRSTUVWXYZ-") != "" {
-		return row{}, errors.New(`want one method, such as "POST", or "" for any`)
-	}
-	path, err := httppath.ParsePattern(s.Path)
-	return row{method, path, checks}, err
+	matcher, err := httppath.NewMatcher(s.Method, s.Path)
+	return row{matcher, checks}, err
 }
 
 // find returns the checks that r has to pass. The caller must not change them.
@@ -170,7 +165,7 @@ func include(found []check, c check) []check {
 
 func (t *table) match(method, path string) []check {
 	for i := range t.rows {
-		if row := &t.rows[i]; row.covers(method) && row.path.Matches(path) {
+		if row := &t.rows[i]; row.matcher.Matches(method, path) {
 			return row.checks
 		}
 	}
@@ -184,9 +179,4 @@ func (t *table) unmatched(method string) []check {
 	default:
 		return t.writes
 	}
-}
-
-func (r *row) covers(method string) bool {
-	return r.method == "" || strings.EqualFold(method, r.method) ||
-		r.method == http.MethodGet && strings.EqualFold(method, http.MethodHead)
 }

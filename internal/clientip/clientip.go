@@ -106,21 +106,28 @@ func (r *Resolver) Key(prefix, remoteAddr string, h http.Header) (key string, fo
 		}
 	}
 	buf := append(make([]byte, 0, 64), prefix...) // on the stack
+	buf, found = r.Append(buf, remoteAddr, h)
+	return string(buf), found
+}
+
+// Append is Key for a prefix in a buffer.
+func (r *Resolver) Append(b []byte, remoteAddr string, h http.Header) (key []byte, found bool) {
 	switch addr := r.resolve(remoteAddr, h); {
 	case addr.Is4():
-		return string(addr.AppendTo(buf)), true
+		return addr.AppendTo(b), true
 	case addr.Is6():
-		return string(netip.PrefixFrom(addr, r.ipv6Prefix).Masked().AppendTo(buf)), true
+		return netip.PrefixFrom(addr, r.ipv6Prefix).Masked().AppendTo(b), true
 	default:
-		return prefix + "unknown", false
+		return append(b, "unknown"...), false
 	}
 }
 
 // resolve returns the client's address, or the zero Addr.
 func (r *Resolver) resolve(remoteAddr string, h http.Header) netip.Addr {
-	peer := parseAddress(remoteAddr)
-	if r.header == "" || len(r.ranges) > 0 && !r.trusts(peer) {
-		return peer
+	if r.header == "" || len(r.ranges) > 0 {
+		if peer := parseAddress(remoteAddr); r.header == "" || !r.trusts(peer) {
+			return peer
+		}
 	}
 	lines := h[r.header]
 	switch {

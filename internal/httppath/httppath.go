@@ -1,4 +1,4 @@
-// Package httppath matches request paths against patterns, in such a way that no
+// Package httppath matches the methods and paths of requests against patterns, in such a way that no
 // spelling of a path reaches a router's handler without matching its pattern.
 package httppath
 

@@ -1,4 +1,4 @@
-package httplimit
+package limitheader
 
 import (
 	"strconv"
@@ -7,7 +7,7 @@ import (
 
 // numerals caches the header values of recent numbers. Responses repeat the same
 // limit and the same few reset times, and formatting them is a good part of what
-// the middleware costs. See BenchmarkAdmitted.
+// the middleware costs. See BenchmarkAdmitted in httplimit.
 //
 // The zero value is ready, and safe for concurrent use.
 type numerals [256]atomic.Pointer[numeral]
