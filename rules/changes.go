@@ -29,8 +29,8 @@ func (l *shortList) String() string {
 	return names
 }
 
-// changesSince returns, as the attributes of a log record, the rules and plans that
-// were added, changed and removed. A rule that names a changed plan has not changed.
+// changesSince returns, as the attributes of a log record, the rules, plans and routes
+// that were added, changed and removed. A rule that names a changed plan has not changed.
 func (rs *Rules) changesSince(old *Rules) []any {
 	sameTerms := make(map[[2]*Terms]bool) // most rules have one of a few
 	return slices.Concat(
@@ -44,6 +44,7 @@ func (rs *Rules) changesSince(old *Rules) []any {
 		changes("plans", old.plans, rs.plans, func(p *Plan) string { return p.Name }, func(a, b *Plan) bool {
 			return slices.Equal(a.Limits, b.Limits)
 		}),
+		changes("routes", old.routes, rs.routes, func(r *Route) string { return r.Match }, (*Route).equal),
 	)
 }
 

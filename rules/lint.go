@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"rlserver/engine/limit"
 	"rlserver/internal/ascii"
 )
 
@@ -18,15 +19,39 @@ var (
 	rangeLike = regexp.MustCompile(`\d+\.\d+\.\d+(\.\d+)?/\d+|::[\da-fA-F]*/\d+`)
 )
 
-// Warnings returns a line for each pattern that is valid but may not mean what its
-// writer thinks, in the file's order.
+// Warnings returns a line for each pattern, and then each route, that is valid but
+// may not mean what its writer thinks.
 func (rs *Rules) Warnings() (warnings []string) {
 	for _, rule := range slices.SortedFunc(slices.Values(rs.list), func(a, b *Rule) int { return a.line - b.line }) {
 		if doubt := doubtAbout(rule.Pattern); doubt != "" {
 			warnings = append(warnings, fmt.Sprintf("line %d: in %s, %s", rule.line, ascii.Quote([]byte(rule.Pattern)), doubt))
 		}
 	}
+	for i, route := range rs.routes {
+		if first := slices.IndexFunc(rs.routes[:i], func(r *Route) bool { return r.matcher.Covers(&route.matcher) }); first >= 0 {
+			warnings = append(warnings, fmt.Sprintf("line %d: the route %s never applies, since the one on line %d matches first",
+				route.line, ascii.Quote([]byte(route.Match)), rs.routes[first].line))
+		}
+		for _, key := range route.Keys {
+			if doubt := rs.doubtAboutKey(&key); doubt != "" {
+				warnings = append(warnings, fmt.Sprintf("line %d: for %s, %s", key.line, ascii.Quote([]byte(key.source)), doubt))
+			}
+		}
+	}
 	return warnings
+}
+
+func (rs *Rules) doubtAboutKey(t *KeyTemplate) string {
+	for _, key := range t.examples() {
+		switch rule := rs.Match(key); {
+		case rule == nil:
+			return fmt.Sprintf("a request with a key such as %s is refused, since no rule matches that: add one for %s",
+				ascii.Quote(key), ascii.Quote([]byte(t.pattern())))
+		case slices.ContainsFunc(slices.Concat(rule.Limits, rule.Shared), func(l limit.Limit) bool { return l.Algorithm == limit.Lease }):
+			return fmt.Sprintf("the lease of the rule on line %d is released at once, since a proxy does not say when a request ends", rule.line)
+		}
+	}
+	return ""
 }
 
 func doubtAbout(pattern string) string {

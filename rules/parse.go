@@ -38,7 +38,7 @@ func Parse(text []byte) (*Rules, error) {
 	if syntax, ok := errors.AsType[*unstable.ParserError](p.Error()); ok {
 		// What it points at is a part of text, and shares the end of its array.
 		before := text[:min(max(cap(text)-cap(syntax.Highlight), 0), len(text))]
-		return nil, fmt.Errorf(`line %d: %w; a rule looks like "login:*" = "sliding 5 1m"`, 1+bytes.Count(before, []byte("\n")), syntax)
+		return nil, fmt.Errorf("line %d: %w; %s", 1+bytes.Count(before, []byte("\n")), syntax, p.example())
 	} else if p.Error() != nil {
 		return nil, p.Error()
 	}
@@ -46,6 +46,9 @@ func Parse(text []byte) (*Rules, error) {
 		return nil, errors.New(`line 1: there are no rules: want [rules], and under it lines such as "login:*" = "sliding 5 1m"`)
 	}
 	if err := rs.define(p.plans, p.rules); err != nil {
+		return nil, err
+	}
+	if err := rs.defineRoutes(p.routes); err != nil {
 		return nil, err
 	}
 	return rs, nil
@@ -69,8 +72,9 @@ type parser struct {
 	text         []byte
 	offset, line int // of what was read last, which is what an error is about
 
-	table        *[]definition // the one being read, or nil
+	table        *[]definition // the one being read; nil before the first, and in a route
 	rules, plans []definition
+	routes       []routeDefinition
 }
 
 // moveTo goes forward to a node. It counts lines from the last one, since the TOML
@@ -94,10 +98,16 @@ func (p *parser) expression(e *unstable.Node) error {
 		p.table = &p.rules
 	case e.Kind == unstable.Table && ascii.Is([]byte(name), "plans"):
 		p.table = &p.plans
+	case e.Kind == unstable.ArrayTable && ascii.Is([]byte(name), "routes"):
+		p.table, p.routes = nil, append(p.routes, routeDefinition{line: p.line, fieldLines: make(map[string]int), trustedProxies: 1})
 	case e.Kind == unstable.ArrayTable:
-		return fmt.Errorf("unknown table [[%s]]: want [rules] or [plans], in single brackets", name)
+		return fmt.Errorf("unknown table [[%s]]: want [[routes]], or [rules] or [plans] in single brackets", name)
+	case e.Kind == unstable.Table && ascii.Is([]byte(name), "routes"):
+		return errors.New("each route starts with [[routes]], in double brackets")
 	case e.Kind != unstable.KeyValue:
 		return fmt.Errorf(`unknown table %q: want [rules] or [plans], and under it lines such as name = ["10/second", "1000/day"]`, name)
+	case p.table == nil && len(p.routes) > 0:
+		return p.routeField(name, e.Value())
 	case p.table == nil:
 		return fmt.Errorf("%q comes before [rules] or [plans]", name)
 	case len(names) > 1 && p.table == &p.plans:
@@ -110,7 +120,29 @@ func (p *parser) expression(e *unstable.Node) error {
 	return nil
 }
 
+// example shows a good line for the table that is being read.
+func (p *parser) example() string {
+	if p.table == nil && len(p.routes) > 0 {
+		return `a route has lines like match = "POST /login" and keys = ["login:$ip"]`
+	}
+	return `a rule looks like "login:*" = "sliding 5 1m"`
+}
+
 func (p *parser) definition(name string, right *unstable.Node) error {
+	d := definition{name: name, line: p.line}
+	var ok bool
+	if d.values, ok = p.values(right); !ok {
+		return fmt.Errorf(`%q needs a limit in quotes, such as "sliding 5 1m", or a list of them`, name)
+	}
+	if len(d.values) == 0 || len(d.values) > limit.MaxPerKey {
+		return fmt.Errorf("%q needs from 1 to %d limits, or %q", name, limit.MaxPerKey, wordUnlimited)
+	}
+	*p.table = append(*p.table, d)
+	return nil
+}
+
+// values reads one string or a list of them. It reports false for anything else.
+func (p *parser) values(right *unstable.Node) (values []value, ok bool) {
 	nodes := []*unstable.Node{right}
 	if right.Kind == unstable.Array {
 		nodes = nil
@@ -118,17 +150,12 @@ func (p *parser) definition(name string, right *unstable.Node) error {
 			nodes = append(nodes, items.Node())
 		}
 	}
-	if len(nodes) == 0 || len(nodes) > limit.MaxPerKey {
-		return fmt.Errorf("%q needs from 1 to %d limits, or %q", name, limit.MaxPerKey, wordUnlimited)
-	}
-	d := definition{name: name, line: p.line}
 	for _, n := range nodes {
 		if n.Kind != unstable.String {
-			return fmt.Errorf(`%q needs a limit in quotes, such as "sliding 5 1m", or a list of them`, name)
+			return nil, false
 		}
 		p.moveTo(n)
-		d.values = append(d.values, value{string(n.Data), p.line})
+		values = append(values, value{string(n.Data), p.line})
 	}
-	*p.table = append(*p.table, d)
-	return nil
+	return values, true
 }

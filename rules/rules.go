@@ -1,5 +1,6 @@
-// Package rules holds limits that are kept on the server: a file of plans and of
-// patterns with their limits, the matching of keys to them, and reloading.
+// Package rules holds limits that are kept on the server: a file of plans, of
+// patterns with their limits and of routes that give HTTP requests their keys, the
+// matching of keys and requests to them, and reloading.
 package rules
 
 import (
@@ -17,7 +18,7 @@ var ErrNoRule = errors.New("no rule matches the key")
 // MaxPlanNameBytes is the length of the longest name of a plan.
 const MaxPlanNameBytes = 64
 
-// Rules are the rules and plans of one file. They never change, and are safe for
+// Rules are the rules, plans and routes of one file. They never change, and are safe for
 // concurrent use. Nothing that their methods return may be changed.
 type Rules struct {
 	version Version
@@ -28,6 +29,8 @@ type Rules struct {
 	plans      []*Plan          // in the file's order
 	planByName map[string]*Plan // in lower case
 	units      map[string]bool
+
+	routes []*Route // in the file's order
 }
 
 // setRules takes the rules in the file's order.

@@ -42,6 +42,9 @@ func checkRules(w io.Writer, path string, keys []string) error {
 	if plans := len(found.Plans()); plans > 0 {
 		fmt.Fprintf(&out, ". Plans: %d", plans)
 	}
+	if routes := len(found.Routes()); routes > 0 {
+		fmt.Fprintf(&out, ". Routes: %d", routes)
+	}
 	out.WriteString("\n")
 	for _, warning := range found.Warnings() {
 		fmt.Fprintf(&out, "warning: %s\n", warning)
