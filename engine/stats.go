@@ -116,3 +116,10 @@ func (tx *Tx) Count(counter *atomic.Int64) {
 		tx.journal.objects.Add(func() { counter.Add(-1) })
 	}
 }
+
+// Full reports whether a new key may find no room. That starts a little short of
+// the limit on new keys, since one key can need new pages for its record and its index.
+func (m *Memory) Full() bool {
+	const pagesBytes = 64 << 10
+	return m.used.Load() >= m.newKeyLimit-min(pagesBytes, m.limit/16)
+}

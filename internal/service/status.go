@@ -23,9 +23,15 @@ type Status struct {
 	ClockDoubt time.Duration
 
 	Keys engine.Stats
+	// ShardKeys is how many of the keys are in each shard. A single server has one.
+	ShardKeys []int
 	// MaxMemory is the most that keys may take, or zero with no cap.
 	// OutOfMemory counts the calls that it refused.
 	MaxMemory, OutOfMemory int64
+	// MemoryFull is set while there may be no room for a new key.
+	MemoryFull bool
+	// ProcessMemory is the cap on the whole process, of which MaxMemory is a share.
+	ProcessMemory int64
 
 	Clients, MaxClients int
 	// Accepted and Rejected count connections.
@@ -41,10 +47,15 @@ type Status struct {
 	// this node: the keys that it has copies of, and the decisions that it made.
 	Cluster *slotmap.View
 	Disk    *persist.Status
+	Backup  persist.BackupStatus
 	// Rules are those in force, and nil with no file. RulesErr is what is wrong with
 	// this node's file as it is now.
 	Rules    []*rules.Rule
 	RulesErr error
+	// FileErrs has an entry for each kind of file that is reloaded: why its last load failed, or nil.
+	FileErrs map[string]error
+	// CertificateExpiry is zero without TLS.
+	CertificateExpiry time.Time
 }
 
 // Status locks one stripe at a time, each for a moment.
@@ -67,6 +78,8 @@ func (s *Service) status(txs []*engine.Tx) Status {
 	status := Status{
 		Version: s.config.Version, Uptime: time.Since(s.started),
 		MaxMemory: memory.Limit(), OutOfMemory: memory.Refused(),
+		MemoryFull: memory.Full(), ProcessMemory: s.config.MaxMemory,
+		Backup: s.backupStatus(), FileErrs: s.config.Files.Errs(),
 		MaxClients: s.config.MaxClients, Latency: s.latencies.load(),
 		ClockDoubt:  s.engine.ClockDoubt(),
 		ClientBytes: s.Memory.Used(), WaitingForMemory: s.Memory.Waiting(),
@@ -75,7 +88,9 @@ func (s *Service) status(txs []*engine.Tx) Status {
 	s.clients.addTo(&status)
 	s.Limiter.AddStats(&status.Keys)
 	for _, tx := range txs {
+		before := status.Keys.Keys()
 		tx.AddStats(&status.Keys)
+		status.ShardKeys = append(status.ShardKeys, status.Keys.Keys()-before)
 		if doubt := tx.Engine().ClockDoubt(); doubt.Abs() > status.ClockDoubt.Abs() {
 			status.ClockDoubt = doubt
 		}
@@ -88,6 +103,9 @@ func (s *Service) status(txs []*engine.Tx) Status {
 	}
 	if s.config.Rules != nil {
 		status.RulesErr = s.config.Rules.Err()
+	}
+	if s.config.CertificateExpiry != nil {
+		status.CertificateExpiry = s.config.CertificateExpiry()
 	}
 	return status
 }
