@@ -91,6 +91,7 @@ type Node struct {
 	transport *transport.Transport
 	backups   *persist.Backups
 	host      Host
+	status    func(keyPatterns [][]byte) ([]byte, error) // see AnswerStatus
 
 	rules    *rules.File
 	rulesDue chan struct{} // wakes followRules
