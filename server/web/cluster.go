@@ -2,7 +2,6 @@ package web
 
 import (
 	"fmt"
-	"strconv"
 	"strings"
 
 	"rlserver/cluster/slotmap"
@@ -73,23 +72,4 @@ func rulesDiffer(view *slotmap.View) error {
 		return nil
 	}
 	return fmt.Errorf("the file in force is not that of %s, so the rules may change at the next election: give every node the same file", strings.Join(different, " or "))
-}
-
-// cluster labels a node by its ID too: for a moment, an old one and its replacement have one address.
-func (out scrape) cluster(view *slotmap.View) {
-	up := out.gauge("cluster_node_up", "Whether this node can reach a node.", "node", "id")
-	for _, node := range view.Nodes {
-		up(oneIf(node.Up), visible(node.Addr), node.ID)
-	}
-	out.gauge("cluster_rules_files_different", "Nodes that are up, and whose rules file is not the one in force.")(float64(len(view.WithOtherRules())))
-	term := out.gauge("cluster_term", "A shard's Raft term, which rises with each election.", "shard")
-	leader := out.gauge("cluster_leader", "Whether a copy of a shard leads it.", "shard", "node", "id")
-	lag := out.gauge("cluster_lag_entries", "Log entries that a copy of a shard is behind its leader.", "shard", "node", "id")
-	for i, shard := range view.Shards {
-		term(float64(shard.Term), strconv.Itoa(i))
-		for _, c := range shard.Copies {
-			leader(oneIf(c.Leader), strconv.Itoa(i), visible(c.Addr), c.ID)
-			lag(float64(c.Lag), strconv.Itoa(i), visible(c.Addr), c.ID)
-		}
-	}
 }

@@ -12,6 +12,7 @@ import (
 	"rlserver/engine/limit"
 	"rlserver/internal/command"
 	"rlserver/internal/service"
+	"rlserver/persist"
 )
 
 // maxScrapes bounds the memory that callers who prove nothing can tie up.
@@ -38,8 +39,8 @@ func (collector) Describe(chan<- *prometheus.Desc) {}
 func (c collector) Collect(metrics chan<- prometheus.Metric) {
 	s, out := c.source().Status(), scrape(metrics)
 	out.gauge("build_info", "Always 1; the labels tell the build.", "version", "goversion")(1, s.Version, runtime.Version())
-	out.gauge("loading", "Whether the keys are still being loaded.")(oneIf(isLoading(&s)))
-	out.gauge("ready", "Whether commands on keys can run.")(oneIf(s.NotReady == nil))
+	out.gauge("loading", "Whether the keys are still being loaded.").flag(isLoading(&s))
+	out.gauge("ready", "Whether commands on keys can run.").flag(s.NotReady == nil)
 	if isLoading(&s) {
 		return
 	}
@@ -48,8 +49,12 @@ func (c collector) Collect(metrics chan<- prometheus.Metric) {
 	out.latency(&s.Latency)
 	out.keys(&s)
 	out.clients(&s)
+	out.files(&s)
 	if s.Disk != nil {
 		out.persistence(&s)
+	}
+	if s.Disk != nil || s.Cluster != nil {
+		out.backups(&s.Backup)
 	}
 	if s.Cluster != nil {
 		out.cluster(s.Cluster)
@@ -84,6 +89,7 @@ func (out scrape) keys(s *service.Status) {
 	if s.MaxMemory > 0 { // a ratio to no cap should be absent, not infinite
 		out.gauge("memory_max_bytes", "Most memory that keys may take.")(float64(s.MaxMemory))
 	}
+	out.gauge("memory_full", "Whether there may be no room for a new key.").flag(s.MemoryFull)
 	out.counter("memory_refused_calls_total", "Calls that were refused for lack of memory.")(float64(s.OutOfMemory))
 }
 
@@ -105,15 +111,28 @@ func (out scrape) clients(s *service.Status) {
 func (out scrape) persistence(s *service.Status) {
 	disk := s.Disk
 	out.gauge("persistence_lag_seconds", "Age of the oldest change that may not be on disk.")(disk.Lag.Seconds())
-	out.gauge("persistence_failing", "Whether writes to the disk are failing.")(oneIf(disk.Err != nil))
+	out.gauge("persistence_failing", "Whether writes to the disk are failing.").flag(disk.Err != nil)
 	out.counter("persistence_written_bytes_total", "Size of the changes written to disk.")(float64(disk.WrittenBytes))
-	out.gauge("backup_last_success_timestamp_seconds", "When the last backup was finished, or else when the keys were loaded.")(float64(disk.SavedAt.Unix()))
-	out.gauge("backup_failing", "Whether the last attempt at a backup failed.")(oneIf(disk.SaveErr != nil))
+}
+
+func (out scrape) backups(backup *persist.BackupStatus) {
+	out.gauge("backup_last_success_timestamp_seconds", "When the last backup was finished, or else when the keys were loaded.")(float64(backup.SavedAt.Unix()))
+	out.gauge("backup_failing", "Whether the last attempt at a backup failed.").flag(backup.SaveErr != nil)
+}
+
+func (out scrape) files(s *service.Status) {
+	failed := out.gauge("file_reload_failed", "Whether a file is bad, so that an earlier version of it is in force.", "kind")
+	for kind, err := range s.FileErrs {
+		failed.flag(err != nil, kind)
+	}
+	if !s.CertificateExpiry.IsZero() {
+		out.gauge("tls_certificate_expiry_timestamp_seconds", "When the TLS certificate in force expires.")(float64(s.CertificateExpiry.Unix()))
+	}
 }
 
 func (out scrape) rules(s *service.Status) {
 	out.gauge("rules", "Rules in force.")(float64(len(s.Rules)))
-	out.gauge("rules_file_in_force", "Whether this node's rules file, as it is now, is good.")(oneIf(s.RulesErr == nil))
+	out.gauge("rules_file_in_force", "Whether this node's rules file, as it is now, is good.").flag(s.RulesErr == nil)
 	decisions := out.counter("rule_decisions_total", "Decisions of RL.CHECK, for the rules that have made any.", "rule", "result")
 	for _, rule := range usedRules(s.Rules) {
 		decisions.byResult(rule.decided, visible(rule.Pattern))
@@ -140,6 +159,15 @@ func (out scrape) family(kind prometheus.ValueType, desc *prometheus.Desc) famil
 	}
 }
 
+// flag sends 1 or 0.
+func (send family) flag(on bool, labels ...string) {
+	if on {
+		send(1, labels...)
+	} else {
+		send(0, labels...)
+	}
+}
+
 // byResult is for a family with two labels, of which the second is the result.
 func (send family) byResult(o engine.Outcomes, label string) {
 	send(float64(o.Admitted), label, "admitted")
@@ -149,11 +177,4 @@ func (send family) byResult(o engine.Outcomes, label string) {
 
 func describe(name, help string, labels ...string) *prometheus.Desc {
 	return prometheus.NewDesc("rlserver_"+name, help, labels, nil)
-}
-
-func oneIf(condition bool) float64 {
-	if condition {
-		return 1
-	}
-	return 0
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"rlserver/cluster/slotmap"
 	"rlserver/engine"
 	"rlserver/engine/limit"
 	"rlserver/internal/command"
@@ -25,9 +26,11 @@ func busySource(t *testing.T) *fakeSource {
 	s := service.Status{
 		Version: "v1", Uptime: time.Hour, MaxMemory: 4096, OutOfMemory: 2,
 		Clients: 3, MaxClients: 4, Accepted: 5, Rejected: 6, ClientBytes: 20, WaitingForMemory: 21,
-		Stats: command.Stats{Commands: 7, UnknownCommands: 8},
-		Keys:  engine.Stats{Bytes: 1024, Expired: 9},
-		Disk:  &persist.Status{Lag: 1500 * time.Millisecond, Err: errors.New("disk full"), WrittenBytes: 10, BackupStatus: persist.BackupStatus{SavedAt: time.Unix(11, 0)}},
+		Stats:    command.Stats{Commands: 7, UnknownCommands: 8},
+		Keys:     engine.Stats{Bytes: 1024, Expired: 9},
+		Disk:     &persist.Status{Lag: 1500 * time.Millisecond, Err: errors.New("disk full"), WrittenBytes: 10},
+		Backup:   persist.BackupStatus{SavedAt: time.Unix(11, 0)},
+		FileErrs: map[string]error{"acl": errors.New("line 1: no name"), "tls": nil}, CertificateExpiry: time.Unix(22, 0),
 		Rules: numberedRules(t, 10_000, map[int]int{7: 3}), RulesErr: errors.New("line 2: no limit"),
 	}
 	s.Keys.Databases[0].Keys, s.Keys.Databases[1].Keys = 10, 2
@@ -67,10 +70,16 @@ func TestMetricsReportOneStatus(t *testing.T) {
 		`commands_total 7`, `unknown_commands_total 8`, `errors_total{code="ERR"} 17`, `errors_total{code="OOM"} 18`,
 		`persistence_lag_seconds 1.5`, `persistence_failing 1`, `persistence_written_bytes_total 10`,
 		`backup_last_success_timestamp_seconds 11`, `backup_failing 0`,
+		`file_reload_failed{kind="acl"} 1`, `file_reload_failed{kind="tls"} 0`, `tls_certificate_expiry_timestamp_seconds 22`,
 		`rules 10000`, `rules_file_in_force 0`,
 		`rule_decisions_total{result="admitted",rule="7:*"} 1`, `rule_decisions_total{result="refused",rule="7:*"} 2`,
 	})
 	assert.Equal(t, 1, source.statusCalls)
+}
+
+func TestANodeTellsOfAFailedBackup(t *testing.T) {
+	node := service.Status{Cluster: new(slotmap.View), Backup: persist.BackupStatus{SaveErr: errors.New("disk full")}}
+	assert.Contains(t, ownMetrics(showing(&fakeSource{status: node}, Config{})), "backup_failing 1")
 }
 
 func TestOnlyRulesThatHaveDecidedHaveSeries(t *testing.T) {
@@ -80,7 +89,7 @@ func TestOnlyRulesThatHaveDecidedHaveSeries(t *testing.T) {
 
 func TestWhatIsOffHasNoMetrics(t *testing.T) {
 	scraped := get(showing(new(fakeSource), Config{}), "/metrics").Body.String()
-	assert.NotRegexp(t, `rlserver_(persistence|backup|rule|memory_max)`, scraped)
+	assert.NotRegexp(t, `rlserver_(persistence|backup|rule|memory_max|file|tls)`, scraped)
 	assert.Contains(t, scraped, "\nrlserver_keys 0\n")
 	assert.Contains(t, scraped, "\ngo_goroutines ")
 	assert.Contains(t, scraped, "\nprocess_cpu_seconds_total ")
