@@ -31,6 +31,7 @@ func BenchmarkBatch(b *testing.B) {
 		"mixed":   "$any",
 		"check":   "RL.CHECK $key",
 		"all":     "RL.ALL a$key SLIDING 100 60s AND b$key FIXED 100 60s AND c$key COUNTER 100 60s",
+		"gateway": "RL.CHECK $payers ID $n COST tokens 8000;RL.FINISH $payers ID $n COST tokens 2100 COST microusd 6300",
 		"multi":   "MULTI;ZREMRANGEBYSCORE $key 0 0;ZADD $key $n $n;ZCARD $key;PEXPIRE $key 60000;EXEC",
 		"script":  "EVALSHA $sliding 1 $key 100 60000 $n;EVALSHA $counter 1 c$key 100 60000",
 	} {
@@ -45,7 +46,7 @@ func BenchmarkBatch(b *testing.B) {
 				if i%(8*len(batches)) == 0 { // before any key reaches its limit
 					tx.Run(engine.AllLocks, e.Now(), tx.FlushAll)
 				}
-				if name == "token" && i%len(batches) == 0 {
+				if strings.Contains(commands, " ID ") && i%len(batches) == 0 {
 					b.StopTimer()
 					changeTokens(batches)
 					b.StartTimer()
@@ -98,6 +99,9 @@ func manyRules(b *testing.B) *rules.File {
 	for i := range 10_000 {
 		text = fmt.Appendf(text, "'key:%09d*' = 'sliding 100 60s'\n", i)
 	}
+	for _, payer := range []string{"user", "team", "org"} {
+		text = fmt.Appendf(text, "'%s:*' = ['bucket 1000000 1d', 'bucket 1000000000 1m of tokens', 'fixed 1000000000000 30d of microusd', 'lease 100 2m']\n", payer)
+	}
 	require.NoError(b, os.WriteFile(path, text, 0o600))
 	file, err := rules.Open(path)
 	require.NoError(b, err)
@@ -126,6 +130,8 @@ func makeBatches(b *testing.B, c *offline, commands string) [][]byte {
 	batches := make([][]byte, 2048)
 	for i := range len(batches) * batchSize {
 		values["key"], values["n"] = fmt.Sprintf("key:%010d", rand.IntN(100_000)), strconv.Itoa(1e12+i)
+		user := rand.IntN(100_000)
+		values["payers"] = fmt.Sprintf("user:%d AND team:%d AND org:%d", user, user%1000, user%100)
 		values["cost"], values["any"] = strconv.Itoa(1+rand.IntN(900)), anyDecision()
 		for command := range strings.SplitSeq(os.Expand(commands, func(name string) string { return values[name] }), ";") {
 			batches[i/batchSize] = append(batches[i/batchSize], resptest.Encode(strings.Fields(command)...)...)
