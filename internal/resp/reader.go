@@ -105,8 +105,8 @@ func (r *Reader) Done() { r.args = r.args[:0] }
 // It may wait for the memory of a command with many words. Any error but one from
 // that wait is a [ProtocolError].
 func (r *Reader) Next(limits *Limits) ([][]byte, error) {
-	if first := len(r.args); cap(r.args)-first >= maxShortArgs && r.frame.checked == 0 {
-		count, length := splitShort(r.buf[r.start:], (*[maxShortArgs][]byte)(r.args[first:cap(r.args)]))
+	if first := len(r.args); r.frame.checked == 0 {
+		count, length := splitShort(r.buf[r.start:], r.args[first:cap(r.args)])
 		if count > 0 && count <= limits.Args && length <= limits.CommandBytes {
 			r.args, r.start = r.args[:first+count], r.start+length
 			return r.args[first:], nil
@@ -135,9 +135,6 @@ func (r *Reader) nextOfAnyForm(limits *Limits) ([][]byte, error) {
 		first := len(r.args)
 		if err := r.claimWords(first + count); err != nil {
 			return nil, err
-		}
-		if first > 0 { // a pipeline, for which splitShort needs room
-			r.args = slices.Grow(r.args, 2*maxShortArgs)
 		}
 		r.args = slices.Grow(r.args, count)
 		_, args, _, _, err := redcon.ReadNextCommand(frame, r.args[first:])

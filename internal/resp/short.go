@@ -2,23 +2,18 @@ package resp
 
 import "encoding/binary"
 
-const (
-	// A short command has at most this many words, of under 100 bytes each.
-	maxShortArgs = 16
-
-	crlf = '\r' | '\n'<<8
-)
+const crlf = '\r' | '\n'<<8
 
 // splitShort puts the words of the command that b starts with in args, and returns
-// how many there are and its length. It returns zeros unless the command is short,
-// well formed and all there.
+// how many there are and its length. It returns zeros unless the command is well
+// formed, all there and short: its words fit in args, and are under 100 bytes each.
 //
 // Nearly every command is. Checking its frame and then having redcon parse it
 // reads each header twice; this takes a third of the time (BenchmarkBatch in
 // package server). FuzzFraming holds the two ways to the same result.
-func splitShort(b []byte, args *[maxShortArgs][]byte) (count, length int) {
+func splitShort(b []byte, args [][]byte) (count, length int) {
 	count, at := shortCount(b)
-	if count == 0 || count > maxShortArgs {
+	if count == 0 || count > len(args) {
 		return 0, 0
 	}
 	// One load has the end of the line before, and all of a word's header. With the
@@ -27,7 +22,8 @@ func splitShort(b []byte, args *[maxShortArgs][]byte) (count, length int) {
 		oneDigit  = crlf | '$'<<16 | '0'<<24 | crlf<<32
 		twoDigits = crlf | '$'<<16 | '0'<<24 | '0'<<32 | crlf<<40
 	)
-	for i := range args[:count] {
+	args = args[:count]
+	for i := range args {
 		if len(b)-at < 8 {
 			return 0, 0
 		}
