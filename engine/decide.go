@@ -48,9 +48,12 @@ func (tx *Tx) chargeRecord(s *slot, r *limit.Request, d *limit.Decision) bool {
 
 // decide is the long way, for any call.
 func (tx *Tx) decide(s *slot, r *limit.Request, d *limit.Decision) error {
-	limits := tx.loadLimits(s)
-	changed, err := limits.DecideWith(&tx.token, r, tx.now, d)
-	if limits.Flush(&tx.token); err != nil {
+	limits, token := tx.loadLimits(s), new(limit.TokenCache)
+	if r.ID != "" {
+		token = &tx.freeOpenKey().token // its buffer is used again
+	}
+	changed, err := limits.DecideWith(token, r, tx.now, d)
+	if limits.Flush(token); err != nil {
 		return err
 	}
 	switch {
@@ -193,20 +196,22 @@ func (tx *Tx) withLimits(k Key, use func(*limit.Set) (changed bool, err error)) 
 
 // loadLimits returns the limits in s: the key's own set if it is large, else a
 // copy in the transaction's.
-func (tx *Tx) loadLimits(s *slot) *limit.Set {
-	tx.limits.SetSkew(tx.skewMs)
-	if !s.Exists() {
-		tx.limits.Reset()
-		return &tx.limits
-	}
-	if object := s.table.Object(s.Entry); object != nil {
-		limits := object.(*limit.Set)
+func (tx *Tx) loadLimits(s *slot) *limit.Set { return tx.limitsOf(s, s.value(), &tx.limits) }
+
+// limitsOf is loadLimits for v, the value in s, with room of the caller's for a copy.
+func (tx *Tx) limitsOf(s *slot, v value, room *limit.Set) *limit.Set {
+	if v.object != nil {
+		limits := v.object.(*limit.Set)
 		limits.SetSkew(tx.skewMs)
 		limits.UndoWith(tx.journal.undo(), tx.now)
 		return limits
 	}
-	tx.limits.Decode(s.Value(), s.Deadline(), tx.now)
-	return &tx.limits
+	if room.SetSkew(tx.skewMs); s.Exists() {
+		room.Decode(v.bytes, s.Deadline(), tx.now)
+	} else {
+		room.Reset()
+	}
+	return room
 }
 
 func (tx *Tx) storeLimits(s *slot, limits *limit.Set) {
@@ -219,10 +224,10 @@ func (tx *Tx) storeLimits(s *slot, limits *limit.Set) {
 	case limits.Short():
 		tx.encoded = limits.Encode(tx.encoded[:0], end)
 		v.bytes = tx.encoded
-	case limits == &tx.limits:
-		v.object = limits.Detach()
-	default:
+	case s.value().object == limits:
 		v.object = limits
+	default:
+		v.object = limits.Detach()
 	}
 	tx.putUntil(s, RateLimit, end, v)
 }

@@ -67,7 +67,7 @@ func (tx *Tx) decideAll(parts []Part, verdict *limit.Decision, tallied bool) err
 	case call.force && call.delay != 0:
 		return limit.ErrForcedDelay
 	}
-	defer tx.unload()
+	defer tx.closeLimits()
 	if err := tx.checkParts(parts); err != nil {
 		return err
 	}
@@ -162,10 +162,7 @@ func (tx *Tx) decideParts(parts []Part, call callOptions, refused bool) error {
 }
 
 func (tx *Tx) decideOnKey(parts []Part, call callOptions, refused bool) error {
-	if len(parts) == 1 && !call.peek && !refused && tx.chargePart(&parts[0], call) {
-		return nil
-	}
-	limits, err := tx.loadForGroup(parts[0].Key)
+	o, err := tx.openLimits(parts[0].Key)
 	if err != nil {
 		return err
 	}
@@ -175,12 +172,12 @@ func (tx *Tx) decideOnKey(parts []Part, call callOptions, refused bool) error {
 		if refused && !p.startsLockout() {
 			continue
 		}
-		if call.rehearsal && p.Algorithm == limit.Bucket && limits.RaiseRate(&p.Request, tx.now) {
+		if call.rehearsal && p.Algorithm == limit.Bucket && o.limits.RaiseRate(&p.Request, tx.now) {
 			changed = true
 		}
 		var changedNow bool
 		call.swap(p)
-		changedNow, err = limits.DecideWith(&tx.token, &p.Request, tx.now, &p.Decision)
+		changedNow, err = o.limits.DecideWith(&o.token, &p.Request, tx.now, &p.Decision)
 		call.swap(p)
 		p.Decision.ToWallClock(tx.skewMs)
 		changed, charged = changed || changedNow, charged || changedNow && (p.Decision.Allowed || call.force) && !call.peek
@@ -188,61 +185,19 @@ func (tx *Tx) decideOnKey(parts []Part, call callOptions, refused bool) error {
 	if !changed {
 		return err
 	}
-	if tx.unload(); charged {
-		tx.storeLimits(&tx.slot, limits)
+	s, limits := tx.find(o.key), o.limits
+	if o.close(); charged {
+		tx.storeLimits(s, limits)
 	} else {
-		tx.storeUncharged(&tx.slot, limits)
+		tx.storeUncharged(s, limits)
 	}
 	return err
-}
-
-// chargePart is chargeRecord for a part that has its key to itself.
-func (tx *Tx) chargePart(p *Part, call callOptions) bool {
-	if p.ID != "" {
-		return false
-	}
-	tx.unload()
-	s, err := tx.findTyped(p.Key, RateLimit)
-	if err != nil {
-		return false
-	}
-	call.swap(p)
-	charged := tx.chargeRecord(s, &p.Request, &p.Decision)
-	if call.swap(p); charged {
-		p.Decision.ToWallClock(tx.skewMs)
-	}
-	return charged
-}
-
-// loadForGroup returns the limits on k. They stay loaded, with the call's token,
-// until they are changed or another key is needed. So a group on one key finds and
-// decodes it once for all its limits and steps.
-func (tx *Tx) loadForGroup(k Key) (*limit.Set, error) {
-	if tx.loaded != nil && tx.slot.key.Equal(k) {
-		return tx.loaded, nil
-	}
-	tx.unload()
-	s, err := tx.findTyped(k, RateLimit)
-	if err != nil {
-		return nil, err
-	}
-	tx.loaded = tx.loadLimits(s)
-	return tx.loaded, nil
-}
-
-// unload ends what loadForGroup began.
-func (tx *Tx) unload() {
-	if tx.loaded != nil {
-		tx.loaded.Flush(&tx.token)
-		tx.loaded = nil
-	}
 }
 
 // waitOutTokens lengthens the wait of a refused group until all its parts pass at
 // once. A part that passes now as a repeat may be a new call by the time that the
 // others pass, and then have to wait itself. Each can do so only once.
 func (tx *Tx) waitOutTokens(parts []Part, call callOptions, verdict *limit.Decision) {
-	tx.unload()
 	for again := true; again; {
 		again = false
 		for i := range parts {
@@ -250,8 +205,10 @@ func (tx *Tx) waitOutTokens(parts []Part, call callOptions, verdict *limit.Decis
 			if p.ID == "" || p.Shadow {
 				continue
 			}
+			o, _ := tx.openLimits(p.Key) // deciding has met any error
+			o.limits.Flush(&o.token)
 			call.swap(p)
-			wait := tx.loadLimits(tx.find(p.Key)).WaitFrom(&tx.token, &p.Request, tx.now+verdict.RetryAfterMs)
+			wait := o.limits.WaitFrom(&o.token, &p.Request, tx.now+verdict.RetryAfterMs)
 			call.swap(p)
 			switch wait {
 			case 0:
@@ -288,11 +245,11 @@ func (tx *Tx) checkParts(parts []Part) error {
 		}
 		// Each part checks that its key has room for it, but not for the others too.
 		if len(sharing) > 1 && (i == 0 || !parts[i].Key.Equal(parts[i-1].Key)) {
-			limits, err := tx.loadForGroup(parts[i].Key)
+			o, err := tx.openLimits(parts[i].Key)
 			if err != nil {
 				return err
 			}
-			if err := limits.CheckRoom(tx.now, sharing...); err != nil {
+			if err := o.limits.CheckRoom(tx.now, sharing...); err != nil {
 				return err
 			}
 		}

@@ -64,8 +64,7 @@ type Tx struct {
 	slot    slot
 	open    collection.Value
 	limits  limit.Set
-	token   limit.TokenCache
-	loaded  *limit.Set // see loadForGroup
+	opened  []*openKey
 	encoded []byte
 	name    []byte
 	parts   []Part
