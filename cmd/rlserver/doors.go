@@ -15,6 +15,8 @@ type doorOptions struct {
 	API         string `group:"HTTP and Envoy" name:"api" placeholder:"ADDRESS" help:"Serve commands over HTTP, and /auth for proxies, such as on 127.0.0.1:8079. Put tls:// in front for HTTPS."`
 	GRPC        string `group:"HTTP and Envoy" name:"grpc" placeholder:"ADDRESS" help:"Serve Envoy's rate-limit service, such as on 127.0.0.1:8081. Put tls:// in front for TLS."`
 	EnvoyConfig string `group:"HTTP and Envoy" placeholder:"DIR" help:"Limits for --grpc and /json, in envoyproxy/ratelimit's YAML files. Reloaded as rules are."`
+
+	envoyOptions
 }
 
 func (o *doorOptions) validateDoors() error {
@@ -23,6 +25,8 @@ func (o *doorOptions) validateDoors() error {
 		return errors.New("--grpc needs --envoy-config: the directory of the YAML files with its limits")
 	case o.EnvoyConfig != "" && o.GRPC == "" && o.API == "":
 		return errors.New("--envoy-config is set but nothing serves it: set --grpc, or --api for /json")
+	case o.EnvoyConfig == "" && o.envoyOptions != envoyOptions{}:
+		return errors.New("--envoy-headers, --envoy-metadata, --envoy-shadow and --envoy-quota need --envoy-config")
 	}
 	return nil
 }
@@ -34,9 +38,9 @@ type doors struct {
 }
 
 // openDoors listens for everything that opts ask for, or nothing.
-func openDoors(ctx context.Context, opts *options, tlsConfig *tls.Config, config *service.Config) (d doors, err error) {
+func openDoors(_ context.Context, opts *options, tlsConfig *tls.Config, config *service.Config) (d doors, err error) {
 	if opts.EnvoyConfig != "" {
-		if d.envoy, err = openEnvoy(ctx, opts, config); err != nil {
+		if d.envoy, err = openEnvoy(opts, config); err != nil {
 			return d, err
 		}
 	}
@@ -72,7 +76,7 @@ func (d doors) serve(svc *service.Service, logger *slog.Logger) (stoppers []stop
 	}
 	if d.grpc != nil {
 		logger.Info("serving Envoy's rate-limit service", "address", d.grpc.Addr(), "tls", d.grpc.tls != nil)
-		stoppers = append(stoppers, d.envoy.serveGRPC(d.grpc, svc, logger))
+		stoppers = append(stoppers, d.envoy.serveGRPC(d.grpc, logger))
 	}
 	return stoppers
 }

@@ -66,14 +66,21 @@ func (j *job) Run(site *keyspace.Site) (awaitMemory func()) {
 		locks |= key.Lock()
 	}
 	site.Tx.Select(j.db)
-	apply := func() { j.err = j.limiter.Apply(Scope{Tx: site.Tx, Rules: j.limiter.Rules(), Site: site}, j.request) }
-	if l, ok := j.request.(*leg); ok && l.action == takeBack { // which the memory cap must not refuse
+	in := Scope{Tx: site.Tx, Site: site}
+	apply := func() {
+		in.Rules = j.limiter.Rules()
+		j.err = j.limiter.Apply(in, j.request)
+	}
+	if takesBack(j.request) { // which the memory cap must not refuse
 		site.Tx.Run(locks, site.Engine.Now(), apply)
 		return nil
 	}
 	for {
 		if full := site.Tx.Change(locks, site.Engine.Now(), apply); full != nil {
-			j.err = full
+			if j.err = full; makesDo(j.request) && in.shortage < noCharges {
+				in.shortage++
+				continue
+			}
 		}
 		more, lacking := errors.AsType[LocksError](j.err)
 		if !lacking {
@@ -83,11 +90,33 @@ func (j *job) Run(site *keyspace.Site) (awaitMemory func()) {
 	}
 }
 
+func takesBack(r Request) bool {
+	switch r := r.(type) {
+	case *leg:
+		return r.action == takeBack
+	case *mixedLeg:
+		return r.step == undoReserved
+	}
+	return false
+}
+
+// makesDo reports whether a request heeds Scope.shortage.
+func makesDo(r Request) bool {
+	switch r := r.(type) {
+	case *Mixed:
+		return true
+	case *mixedLeg:
+		return r.step <= lookAndReserve
+	}
+	return false
+}
+
 // requestTypes are the types of Request. Their places are part of the protocol between nodes.
 var requestTypes = []reflect.Type{
 	reflect.TypeFor[Group](), reflect.TypeFor[Check](), reflect.TypeFor[Settle](), reflect.TypeFor[Finish](),
 	reflect.TypeFor[Assign](), reflect.TypeFor[Override](), reflect.TypeFor[Reset](), reflect.TypeFor[Unban](),
 	reflect.TypeFor[Inspect](), reflect.TypeFor[leg](), reflect.TypeFor[tally](), reflect.TypeFor[settling](),
+	reflect.TypeFor[Mixed](), reflect.TypeFor[mixedLeg](),
 }
 
 // AppendRequest implements keyspace.Job.

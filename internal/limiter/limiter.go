@@ -79,6 +79,12 @@ func (l *Limiter) DoIn(db int, r Request) error {
 	if err := r.Validate(); err != nil {
 		return err
 	}
+	mixed, isMixed := r.(*Mixed)
+	if isMixed && len(mixed.Parts) == 0 {
+		mixed.Allowed = true
+		l.admitted[0].Add(1) // under no algorithm, as an engine counts a key that is unlimited
+		return nil
+	}
 	shards, err := l.keyspace.Shards()
 	if err != nil {
 		return err
@@ -89,7 +95,7 @@ func (l *Limiter) DoIn(db int, r Request) error {
 	}
 	_, explicit := r.(*Group)
 	wide, canSplit := r.(splittable)
-	if shard, together := l.ShardOf(slices.Collect(r.keys), canSplit && !explicit, shards); together {
+	if shard, together := l.ShardOf(slices.Collect(r.keys), canSplit && !explicit && !isMixed, shards); together {
 		// The leader's rules may have a shared count that this node's do not have yet.
 		if err := on.send(shard, r); !errors.Is(err, ErrOtherShard) {
 			return err
@@ -129,6 +135,8 @@ type Scope struct {
 	Matches *rules.Batch
 	// Site is the shard that Tx is on. It may be nil if that has all the keys.
 	Site *keyspace.Site
+
+	shortage shortage
 }
 
 // Apply answers a valid request inside a transaction. An error means that it changed nothing.

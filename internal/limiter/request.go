@@ -8,8 +8,8 @@ import (
 	"rlserver/engine/limit"
 )
 
-// A Request is a *Check, *Finish, *Group, *Settle, *Assign, *Override, *Reset, *Unban
-// or *Inspect. Each has its arguments, and fields for its results. One that is
+// A Request is a *Check, *Finish, *Group, *Mixed, *Settle, *Assign, *Override, *Reset,
+// *Unban or *Inspect. Each has its arguments, and fields for its results. One that is
 // used again keeps its buffers.
 type Request interface {
 	// Validate reports what is wrong with the arguments.

@@ -303,7 +303,7 @@ func (s *split) tally(binding *engine.Part, verdict *limit.Decision) {
 	}
 }
 
-// admissions counts the split calls that this node has admitted, by the algorithm that bound them.
+// admissions counts the calls that this node has admitted and no engine has counted, by the algorithm that bound them.
 type admissions [limit.EndOfAlgorithms]atomic.Int64
 
 // AddStats adds the decisions that no engine has counted.

@@ -1,0 +1,154 @@
+package limiter
+
+import (
+	"errors"
+
+	"rlserver/engine"
+	"rlserver/engine/limit"
+)
+
+// A shortage is how little memory a Mixed call has to make do with. When a try does
+// not fit, it is undone, and the call is tried again with the next.
+type shortage uint8
+
+const (
+	noShortage shortage = iota
+	// noNewKeys puts the parts whose keys are absent over their limits.
+	noNewKeys
+	// noCharges puts every part that would store something over its limit.
+	noCharges
+)
+
+// look decides each part, and applies those that do not depend on the verdict.
+func (parts mixedParts) look(in Scope, l *Limiter) {
+	for i := range parts {
+		p := &parts[i]
+		p.NowMs, p.announced, p.charged, p.receipt = in.Tx.UnixMilli(), false, false, ""
+		if err := p.look(in, parts[:i].pendingOn(p)); err != nil {
+			p.Decision = limit.Decision{Limit: p.Limit.Max, RetryAfterMs: limit.Never, ResetAtMs: p.NowMs}
+			l.Warnings.Warn("refusing calls on a key that cannot be charged", "key", string(p.Key.Name()), "error", err)
+		}
+	}
+}
+
+// pendingOn returns what these parts will charge to the count of p, if the call is admitted.
+func (parts mixedParts) pendingOn(p *MixedPart) (cost int64) {
+	for i := range parts {
+		if q := &parts[i]; q.Key.Equal(p.Key) && q.conditional() && q.Decision.Allowed && q.Limit.SameCount(&p.Limit) {
+			cost += q.Cost
+		}
+	}
+	return cost
+}
+
+func (p *MixedPart) look(in Scope, pending int64) error {
+	tx, d := in.Tx, &p.Decision
+	if p.Charging == Refund {
+		return p.refund(in)
+	}
+	if p.lacksMemory(in) {
+		return engine.ErrFull
+	}
+	r := limit.Request{Limit: p.Limit, Cost: pending + p.Cost, Peek: true}
+	err := tx.Charge(p.Key, &r, d)
+	if err == nil && r.Cost == 0 && d.Remaining == 0 {
+		// A cost of zero passes any limit, but here it has to be refused by one that is overdrawn.
+		if used, _ := tx.Used(p.Key, &p.Limit); used > d.Limit {
+			r.Cost = 1
+			err = tx.Charge(p.Key, &r, d)
+		}
+	}
+	if err == nil && !d.Allowed && p.Limit.Algorithm == limit.Bucket {
+		r.Peek = false // a higher rate applies from this call on, and a peek does not store it
+		err = tx.Charge(p.Key, &r, d)
+	}
+	p.remainingBefore, d.Remaining = d.Remaining, max(0, d.Remaining-r.Cost)
+	if err == nil && p.Charging == Always {
+		err = p.force(tx)
+	}
+	return err
+}
+
+func (p *MixedPart) refund(in Scope) error {
+	if in.shortage < noCharges {
+		if err := in.Tx.Refund(p.Key, &p.Limit, p.Cost); err != nil {
+			return err
+		}
+	}
+	return in.Tx.Charge(p.Key, &limit.Request{Limit: p.Limit, Peek: true}, &p.Decision)
+}
+
+// lacksMemory reports whether the shortage leaves no room for what p would store.
+func (p *MixedPart) lacksMemory(in Scope) bool {
+	if in.shortage == noShortage || p.Cost == 0 && p.Charging != IfAdmittedOrAnnounced {
+		return false
+	}
+	return in.shortage == noCharges || in.Tx.Type(p.Key) == engine.None
+}
+
+// force charges the cost of a part that has been looked at.
+func (p *MixedPart) force(tx *engine.Tx) error {
+	var after limit.Decision
+	err := tx.Charge(p.Key, &limit.Request{Limit: p.Limit, Cost: p.Cost, Force: true}, &after)
+	p.Decision.ResetAtMs = after.ResetAtMs
+	if !p.Decision.Allowed && !after.Allowed { // the charge has made the wait longer
+		p.Decision.RetryAfterMs = after.RetryAfterMs
+	}
+	return err
+}
+
+func (p *MixedPart) announce(tx *engine.Tx) error {
+	return tx.Charge(p.Key, &limit.Request{Limit: announcements, Cost: 1}, new(limit.Decision))
+}
+
+func (parts mixedParts) findAnnouncements(in Scope) {
+	for i := range parts {
+		if p := &parts[i]; p.Charging == IfAdmittedOrAnnounced && p.Cost != 0 && !p.lacksMemory(in) {
+			used, _ := in.Tx.Used(p.Key, &announcements) // a key of another type has none
+			p.announced = used > 0
+		}
+	}
+}
+
+// charge makes the charges that depend on the verdict, and have not been made.
+func (parts mixedParts) charge(in Scope, admitted, report bool) (err error) {
+	for i := range parts {
+		switch p := &parts[i]; {
+		case !p.conditional() || p.charged:
+		case p.Cost == 0:
+			if admitted && p.Charging == IfAdmittedOrAnnounced && !p.lacksMemory(in) {
+				_ = p.announce(in.Tx) // a key that cannot take this has been found over, and logged
+			}
+		case report || admitted && p.Decision.Allowed:
+			p.charged, err = true, errors.Join(err, p.force(in.Tx))
+		}
+	}
+	return err
+}
+
+// reserve is charge for a call that is admitted so far, in a way that can be taken back.
+func (parts mixedParts) reserve(in Scope) error {
+	for i := range parts {
+		p := &parts[i]
+		if !p.conditional() || p.Cost == 0 || !p.Decision.Allowed {
+			continue
+		}
+		var receipt [1]limit.Receipt
+		var after limit.Decision
+		part := engine.Part{Key: p.Key, Request: limit.Request{Limit: p.Limit, Cost: p.Cost, Force: true}}
+		if err := in.Tx.Reserve([]engine.Part{part}, receipt[:], &after); err != nil {
+			return err
+		}
+		p.charged, p.receipt, p.Decision.ResetAtMs = true, receipt[0].Token, after.ResetAtMs
+	}
+	return parts.charge(in, true, false) // only announcements are left
+}
+
+func (parts mixedParts) takeBack(in Scope) {
+	for i := range parts {
+		if p := &parts[i]; p.charged {
+			_ = in.Tx.TakeBack(p.Key, &p.Limit, limit.Receipt{Token: p.receipt}) // a key of another type has lost the charge anyway
+			p.charged = false
+		}
+	}
+}
