@@ -119,12 +119,16 @@ func escaped(text string) (s string) {
 func FuzzParse(f *testing.F) {
 	f.Add("[rules]\n'*' = 'counter 300 1m'\n\"a\\u0041*\" = [\n'bucket 5 1 s burst 9', # c\n'fixed 1 month tz utc']\nb = 'unlimited'\n")
 	f.Add(product)
+	f.Add(routed)
 	f.Add("\ufeff[Rules]\r\na = \"\"\"sliding\n5 1m\"\"\"")
 	f.Fuzz(func(t *testing.T, text string) {
 		rules, err := Parse([]byte(text))
 		if err != nil {
 			require.Regexp(t, `^line \d+: `, err.Error())
 			return
+		}
+		for _, warning := range rules.Warnings() {
+			require.Regexp(t, `^line \d+: `, warning)
 		}
 		written := "[plans]\n"
 		for _, plan := range rules.Plans() {

@@ -19,6 +19,7 @@ import (
 	"errors"
 	"math"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -114,7 +115,7 @@ func (h *Handler) decide(answer http.Header, r *http.Request, user *acl.User, c 
 			return http.StatusForbidden
 		}
 	}
-	c.check.Call.Request = limit.Request{Cost: 1}
+	c.check.Call = limit.Call{Request: limit.Request{Cost: 1}}
 	err := h.service.Limiter.Do(&c.check)
 	if errors.Is(err, limit.ErrNoHolder) { // only the key's leader knows its plan
 		err = h.checkWithLease(&c.check)
@@ -128,7 +129,7 @@ func (h *Handler) decide(answer http.Header, r *http.Request, user *acl.User, c 
 // checkWithLease takes the leases of a call and releases them at once, since a
 // proxy does not say when a request ends. Leases that others hold still refuse it.
 func (h *Handler) checkWithLease(check *limiter.Check) error {
-	check.Call.ID, check.Call.TTL = rand.Text(), holderTTL
+	check.Call.ID, check.Call.TTL, check.Call.Verbose = rand.Text(), holderTTL, true
 	if err := h.service.Limiter.Do(check); err != nil || !check.Verdict.Allowed {
 		return err
 	}
@@ -139,6 +140,9 @@ func (h *Handler) checkWithLease(check *limiter.Check) error {
 	if err := h.service.Limiter.Do(&finish); err != nil {
 		h.service.Warnings.Warn("/auth could not release a lease, which is held until it expires", "error", err)
 	}
+	// The headers are for the limits that stay charged.
+	rates := slices.DeleteFunc(check.Limits, func(o limiter.Outcome) bool { return o.Limit.Algorithm == limit.Lease })
+	limit.Bind(&check.Verdict, 0, len(rates), func(i int) (*limit.Decision, bool) { return &rates[i].Decision, rates[i].Limit.Shadow })
 	return nil
 }
 
