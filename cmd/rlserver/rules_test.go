@@ -70,7 +70,7 @@ func TestBadRulesFailTheCheckAndTheStart(t *testing.T) {
 func TestTheExampleRulesPassTheCheck(t *testing.T) {
 	p := start(t, "--check-rules", "../../deploy/rules.toml")
 	assert.Zero(t, p.ExitCode())
-	assert.Equal(t, "../../deploy/rules.toml is good. Rules in it: 6\n", p.Log())
+	assert.Equal(t, "../../deploy/rules.toml is good. Rules in it: 6. Routes: 3\n", p.Log())
 }
 
 func TestTheCheckShowsEachKeysRuleAndDoubtsAPlaceholder(t *testing.T) {
