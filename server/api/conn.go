@@ -1,0 +1,123 @@
+package api
+
+import (
+	"bytes"
+	"crypto/tls"
+	"net"
+	"net/http"
+	"time"
+
+	"rlserver/internal/budget"
+	"rlserver/internal/service"
+)
+
+const (
+	// While net/http reads a header, it takes about this much for each byte and each line.
+	headerByteCost, headerLineCost = 3, 128
+	// freeHeaderBytes of that are among what the connection was admitted with.
+	freeHeaderBytes = 16 << 10
+)
+
+type listener struct {
+	net.Listener
+	service *service.Service
+}
+
+func (l listener) Accept() (net.Conn, error) {
+	nc, err := l.Listener.Accept()
+	if err != nil {
+		return nil, err
+	}
+	c := &conn{tcpConn: nc.(tcpConn), service: l.service}
+	c.account = l.service.Memory.NewAccount(c.dropHoarder)
+	c.headerMemory = c.account.NewClaim()
+	return c, nil
+}
+
+// A tcpConn can end its own side first. net/http does that after refusing a body,
+// so that the client gets the response and not a reset.
+type tcpConn interface {
+	net.Conn
+	CloseWrite() error
+}
+
+// A conn is a client's socket, below any TLS, and the memory and the session that go with it.
+type conn struct {
+	tcpConn
+	service *service.Service
+	account *budget.Account
+	secure  bool
+
+	inHeader     bool // the server is reading the header of a request, or waiting for one
+	headerCost   int
+	headerMemory budget.Claim
+
+	// session is nil until a request has logged in, so a proxy's connection has none.
+	session *session
+}
+
+func connOf(nc net.Conn) *conn {
+	if secure, ok := nc.(*tls.Conn); ok {
+		nc = secure.NetConn()
+	}
+	return nc.(*conn)
+}
+
+// enter is called between the stages of a request, when no Read is under way.
+func (c *conn) enter(state http.ConnState) {
+	c.inHeader = state != http.StateActive
+	if c.inHeader {
+		c.headerCost = 0
+		c.headerMemory.Set(0)
+	}
+	if state == http.StateClosed {
+		c.endSession()
+	}
+}
+
+// Read counts a large header toward the memory of clients. It arrives before any token is checked.
+func (c *conn) Read(p []byte) (int, error) {
+	n, err := c.tcpConn.Read(p)
+	if c.inHeader {
+		c.headerCost += headerByteCost*n + headerLineCost*bytes.Count(p[:n], []byte("\n"))
+		if c.headerCost > freeHeaderBytes && !c.await(&c.headerMemory, c.headerCost-freeHeaderBytes) {
+			return 0, budget.ErrTooLarge
+		}
+	}
+	return n, err
+}
+
+// await grows a claim, and waits a while if there is no room. After false, the connection must end.
+func (c *conn) await(claim *budget.Claim, bytes int) bool {
+	if claim.TrySet(bytes) {
+		return true
+	}
+	giveUp := time.AfterFunc(memoryTimeout, c.account.Close)
+	err := claim.Await(bytes)
+	if giveUp.Stop() && err == nil {
+		return true
+	}
+	c.service.Warnings.Warn("refused an HTTP request that was too large for the free memory: raise --maxmemory", "client", c.RemoteAddr())
+	return false
+}
+
+func (c *conn) dropHoarder() {
+	c.service.Warnings.Warn("dropped a client that held memory which others needed: raise --maxmemory", "client", c.RemoteAddr())
+	_ = c.Close() // fails only if it is closed already
+}
+
+// finishRequest leaves the connection small, and ready for another caller's request.
+func (c *conn) finishRequest() {
+	if s := c.session; s.ended || s.request.labels {
+		c.endSession()
+	} else if s.request.shrink() {
+		s.commands.Forget()
+	}
+}
+
+func (c *conn) endSession() {
+	if c.session != nil {
+		c.session.close()
+		c.session = nil
+	}
+}

@@ -1,0 +1,128 @@
+package api
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+
+	"rlserver/engine"
+	"rlserver/internal/acl"
+	"rlserver/internal/command"
+)
+
+// sampleEvery is how many of a session's requests there are to one sample of latency.
+const sampleEvery = 32
+
+var (
+	multiWords = [][]byte{[]byte("MULTI")}
+	execWords  = [][]byte{[]byte("EXEC")}
+
+	errTooLate = fmt.Errorf("the command was not run: its pipeline had taken over %v", pipelineTimeout)
+)
+
+// A session runs the requests of a connection, and keeps their buffers.
+type session struct {
+	conn     *conn
+	commands *command.Session
+	request  request
+	response response
+	answered uint
+	ended    bool // commands may run no more
+}
+
+func newSession(c *conn) *session {
+	s := &session{
+		conn:     c,
+		request:  request{conn: c, memory: c.account.NewClaim()},
+		response: response{conn: c, memory: c.account.NewClaim()},
+	}
+	s.commands = c.service.Commands.NewSession(s, c.account)
+	return s
+}
+
+func (s *session) close() {
+	s.commands.Close()
+	s.request.memory.Set(0)
+	s.response.memory.Set(0)
+}
+
+// answer runs the commands of s.request, and writes the response.
+func (s *session) answer(w http.ResponseWriter, user *acl.User, format format) {
+	svc := s.conn.service
+	start := svc.Now()
+	s.commands.Login(user)
+	s.response.start(w, s.request.kind, format, len(s.request.commands))
+	s.conn.account.SetServing(true)
+	var err error
+	if s.request.kind == transaction {
+		err = s.runTransaction(start)
+	} else {
+		err = s.runPipeline(start)
+	}
+	s.ended = errors.Join(err, s.commands.Flush()) != nil
+	s.conn.account.SetServing(false)
+	s.response.finish()
+	s.answered++
+	if s.answered%sampleEvery == 1 {
+		svc.Sample(svc.Now().Sub(start))
+	}
+}
+
+func (s *session) runPipeline(start engine.Instant) error {
+	now := start
+	for _, cmd := range s.request.commands {
+		failure := cmd.err
+		if now.Sub(start) > pipelineTimeout {
+			failure = errTooLate
+		}
+		if failure == nil && !s.commands.Add(s.request.wordsOf(cmd)) {
+			continue
+		}
+		if err := s.commands.Run(now); err != nil {
+			return err
+		}
+		if failure != nil {
+			s.commands.Fail(failure)
+		}
+		now = s.conn.service.Now()
+	}
+	return s.commands.Run(now)
+}
+
+func (s *session) runTransaction(now engine.Instant) error {
+	// If the user may not use MULTI, the commands would run one by one.
+	s.commands.Add(multiWords)
+	if err := errors.Join(s.commands.Run(now), s.commands.Flush()); err != nil || s.response.discarded() {
+		return err
+	}
+	for _, cmd := range s.request.commands {
+		if !s.commands.Add(s.request.wordsOf(cmd)) {
+			continue
+		}
+		if err := s.commands.Run(now); err != nil {
+			return err
+		}
+	}
+	s.commands.Add(execWords)
+	return s.commands.Run(now)
+}
+
+var _ command.Client = (*session)(nil)
+
+// Send implements command.Client.
+func (s *session) Send(replies []byte) error { return s.response.add(replies) }
+
+// RemoteAddr implements command.Client.
+func (s *session) RemoteAddr() string { return s.conn.RemoteAddr().String() }
+
+// LocalAddr implements command.Client.
+func (s *session) LocalAddr() string { return s.conn.LocalAddr().String() }
+
+// TLS implements command.Client.
+func (s *session) TLS() bool { return s.conn.secure }
+
+// MessagesWaiting implements pubsub.Subscriber. A request cannot subscribe.
+func (*session) MessagesWaiting() {}
+
+// FellBehind implements pubsub.Subscriber.
+func (*session) FellBehind() {}
