@@ -23,7 +23,7 @@ func serveMonitor(ctx context.Context, opts *options, tlsConfig *tls.Config, con
 	if e == nil {
 		return web.New(web.Config{}), func() {}, err
 	}
-	page := web.Config{Version: version, Password: config.Password, Exposed: opts.exposes(e)}
+	page := web.Config{Version: version, Users: config.Users, Exposed: opts.exposes(e)}
 	config.Logger.Info("serving metrics, health and status", "url", e.url())
 	if page.PageWithheld() {
 		config.Logger.Warn("the status page is off, since it shows keys: set --requirepass, or give --http a loopback address")

@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"rlserver/internal/resptest"
+	"rlserver/internal/service"
 )
 
 // TestMain lets the tests run this binary as the real program.
@@ -138,6 +139,7 @@ func TestWhatMayListenBeyondLoopback(t *testing.T) {
 		"no protection":       {Port: 1, accessOptions: accessOptions{ProtectedMode: "no"}},
 	} {
 		opts.Bind = []string{"0.0.0.0"}
+		require.NoError(t, loadUsers(t.Context(), &opts, new(service.Config)))
 		_, err := resolve(&opts)
 		assert.NoError(t, err, name)
 	}

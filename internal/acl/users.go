@@ -1,15 +1,19 @@
-// Package acl knows who may use a server, and what each of them may do. Every
-// front end asks it, so that one set of users guards them all.
+// Package acl knows who may use a server, and what each of them may do. It reads
+// Redis's ACL files. Every front end asks it, so that one set of users guards them all.
 package acl
 
 import (
-	"crypto/sha256"
+	"cmp"
 	"errors"
 	"log/slog"
+	"maps"
+	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
+	"time"
 
-	"rlserver/internal/logging"
+	"rlserver/internal/reload"
 )
 
 // DefaultUser is whom a client is taken for if it gives no name.
@@ -20,59 +24,78 @@ var ErrWrongPassword = errors.New("WRONGPASS invalid username-password pair or u
 
 // Users are the users of one server. It is safe for concurrent use.
 type Users struct {
-	warnings *logging.Throttled
-	byName   atomic.Pointer[map[string]*User]
+	byName atomic.Pointer[map[string]*User]
+	log    accessLog
+	file   *reload.Watcher // nil if there is none
+
+	mu        sync.Mutex // held to replace byName
+	inFile    map[string]*User
+	passwords []string // the default user's, unless it is in the file
+	onChange  []func()
+
+	keepsGuard atomic.Bool
 }
 
 // WithPassword returns Users of whom the only one is the default user, who may do
 // anything. An empty password means that none is needed.
 func WithPassword(password string, logger *slog.Logger) *Users {
-	user := &User{name: DefaultUser, noPassword: password == ""}
-	if password != "" {
-		user.passwords = []digest{sha256.Sum256([]byte(password))}
+	u := &Users{log: accessLog{logger: logger, now: time.Now}}
+	u.byName.Store(new(map[string]*User))
+	if password == "" {
+		u.SetPasswords(nil)
+	} else {
+		u.SetPasswords([]string{password})
 	}
-	u := &Users{warnings: logging.NewThrottled(logger)}
-	u.byName.Store(&map[string]*User{DefaultUser: user})
 	return u
 }
 
 // Anonymous returns the user of a client that has not logged in, or nil if it has to.
 func (u *Users) Anonymous() *User {
-	if user := u.Find(DefaultUser); user != nil && user.noPassword {
+	if user := u.Find(DefaultUser); user.enabled && user.noPassword {
 		return user
 	}
 	return nil
 }
 
-// Find returns the user with this name, or nil.
+// Find returns the user with this name, or nil. There is always a default user.
 func (u *Users) Find(name string) *User { return (*u.byName.Load())[name] }
+
+// All returns every user, in the order of their names.
+func (u *Users) All() []*User {
+	return slices.SortedFunc(maps.Values(*u.byName.Load()), func(a, b *User) int { return strings.Compare(a.name, b.name) })
+}
 
 // Login returns the user whose name and password these are, or logs that client
 // failed and returns ErrWrongPassword. An empty name is the default user's.
 func (u *Users) Login(name, password, client string) (*User, error) {
-	if name == "" {
+	name = cmp.Or(name, DefaultUser)
+	if user := u.Find(name); user.accepts(password) {
+		return user, nil
+	}
+	u.log.failedLogin(name, client)
+	return nil, ErrWrongPassword
+}
+
+// LoginToken is Login for a bearer token, which is "name:password", or the default
+// user's password, even if that has a colon.
+func (u *Users) LoginToken(token, client string) (*User, error) {
+	name, password, hasName := strings.Cut(token, ":")
+	if !hasName {
+		return u.Login(DefaultUser, token, client)
+	}
+	named, fallback := u.Find(name), u.Find(DefaultUser)
+	switch {
+	case named.accepts(password):
+		return named, nil
+	case named != nil && fallback.noPassword: // a user's wrong password must not pass for none
+	case fallback.accepts(token):
+		return fallback, nil
+	case named == nil: // what came before the colon may be part of a password, so it is not logged
 		name = DefaultUser
 	}
-	if user := u.Find(name); user.accepts(password) {
-		return user, nil
-	}
-	return nil, u.failed(name, client)
+	u.log.failedLogin(name, client)
+	return nil, ErrWrongPassword
 }
 
-// LoginToken is Login for a bearer token, which is the default user's password,
-// or "name:password".
-func (u *Users) LoginToken(token, client string) (*User, error) {
-	if user := u.Find(DefaultUser); user.accepts(token) {
-		return user, nil
-	}
-	name, password, _ := strings.Cut(token, ":")
-	if user := u.Find(name); user.accepts(password) {
-		return user, nil
-	}
-	return nil, u.failed(DefaultUser, client)
-}
-
-func (u *Users) failed(name, client string) error {
-	u.warnings.Warn("a client gave a wrong user or password", "user", name, "client", client)
-	return ErrWrongPassword
-}
+// LogDenial tells the operator that a call was refused, unless that would flood the log.
+func (u *Users) LogDenial(d *Denial) { u.log.denied(d) }

@@ -2,7 +2,6 @@ package command
 
 import (
 	"bytes"
-	"cmp"
 	"errors"
 	"slices"
 
@@ -92,7 +91,7 @@ func writeInfo(w resp.Replier, cmd *command) {
 	w.Int(int64(positions.first))
 	w.Int(int64(positions.last))
 	w.Int(int64(positions.step))
-	writeStatuses(w, cmd.categories())
+	writeStatuses(w, cmd.acl.Categories())
 	w.Set(0) // tips
 	writeKeySpecs(w, cmd)
 	w.Set(len(cmd.subcommands))
@@ -111,11 +110,6 @@ func (f flags) pick(names map[flags]string) []string {
 	}
 	slices.Sort(picked)
 	return picked
-}
-
-func (cmd *command) categories() []string {
-	group := cmp.Or(map[string]string{"generic": "keyspace", "sorted-set": "sortedset", "transactions": "transaction"}[cmd.group], cmd.group)
-	return append(cmd.flags.pick(map[flags]string{writes: "@write", reads: "@read"}), "@"+group)
 }
 
 func writeStatuses(w resp.Replier, names []string) {
@@ -223,7 +217,7 @@ func commandList(c *Context, args [][]byte) error {
 		wanted = func(*command) bool { return false }
 	case ascii.Is(args[3], "ACLCAT"):
 		category := string(ascii.AppendLower([]byte("@"), args[4]))
-		wanted = func(cmd *command) bool { return slices.Contains(cmd.categories(), category) }
+		wanted = func(cmd *command) bool { return slices.Contains(cmd.acl.Categories(), category) }
 	case ascii.Is(args[3], "PATTERN"):
 		pattern := ascii.AppendLower(nil, args[4])
 		wanted = func(cmd *command) bool { return glob.Match(pattern, []byte(cmd.String())) }

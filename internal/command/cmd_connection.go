@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"rlserver/engine"
+	"rlserver/internal/acl"
 	"rlserver/internal/ascii"
 	"rlserver/internal/resp"
 )
@@ -20,7 +21,7 @@ func connectionCommands() []*command {
 		},
 		{
 			name: "auth", arity: -2, flags: beforeAuth | notInScripts, route: toSession, run: auth,
-			syntax: "[username] password", summary: "Gives the server's password. The only user is default.",
+			syntax: "[username] password", summary: "Logs in as a user, or with no name, as default.",
 		},
 		{
 			name: "select", arity: 2, flags: selects, run: selectDB,
@@ -54,7 +55,7 @@ func hello(c *Context, args [][]byte) error {
 			return err
 		}
 	}
-	if c.session.user == nil {
+	if c.user == nil {
 		return codedError("NOAUTH authenticate first, or use HELLO <proto> AUTH <user> <pass>")
 	}
 	if name != nil {
@@ -91,7 +92,7 @@ func parseHelloOptions(options [][]byte) (credentials [][]byte, name []byte, err
 }
 
 func auth(c *Context, args [][]byte) error {
-	user := []byte("default")
+	user := []byte(acl.DefaultUser)
 	switch {
 	case len(args) > 3:
 		return errSyntax
@@ -105,15 +106,6 @@ func auth(c *Context, args [][]byte) error {
 		return err
 	}
 	c.out.OK()
-	return nil
-}
-
-func (s *Session) authenticate(name, password []byte) error {
-	user, err := s.service.config.Users.Login(string(name), string(password), s.client.RemoteAddr())
-	if err != nil {
-		return errWrongPass
-	}
-	s.Login(user)
 	return nil
 }
 
@@ -166,7 +158,7 @@ func reset(c *Context, _ [][]byte) error {
 	c.session.leaveAll()
 	c.wire.SetRESP3(false)
 	c.session.label(&c.session.seen.name, nil)
-	c.session.Login(c.service.config.Users.Anonymous())
+	c.session.setUser(c.service.config.Users.Anonymous())
 	c.out.Status("RESET")
 	return nil
 }

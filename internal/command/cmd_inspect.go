@@ -2,6 +2,7 @@ package command
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 
@@ -182,8 +183,13 @@ func parseTop(words [][]byte) (n int, shadow bool, err error) {
 
 func top(c *Context, args [][]byte) error {
 	n, shadow, err := parseTop(args[1:])
-	writeTop(c.out, c.tx.Top(n, shadow))
-	return err
+	if err != nil {
+		return err
+	}
+	// Other users' keys have to go before the list is cut short.
+	counts := slices.DeleteFunc(c.tx.Top(math.MaxInt, shadow), func(count engine.KeyCount) bool { return !c.user.Sees([]byte(count.Key)) })
+	writeTop(c.out, counts[:min(n, len(counts))])
+	return nil
 }
 
 func writeTop(w resp.Replier, counts []engine.KeyCount) {

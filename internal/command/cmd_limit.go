@@ -37,7 +37,7 @@ func limitCommands() []*command {
 		},
 		keyed("rl.acquire", -5, charges, acquire, "key limit ttl holder [COST cost]", "Takes or renews a lease, which ends by itself."),
 		keyed("rl.release", 3, charges, release, "key holder", "Ends a holder's lease."),
-		keyed("rl.ban", 3, charges, ban, "key <duration | FOREVER>", "Refuses every decision on a key for a time, or until RL.UNBAN."),
+		keyed("rl.ban", 3, charges|audited, ban, "key <duration | FOREVER>", "Refuses every decision on a key for a time, or until RL.UNBAN."),
 		keyed("cl.throttle", -5, charges, throttle,
 			"key max_burst count period [quantity]", "Decides on a call with a token bucket, in the words of redis-cell."),
 	}

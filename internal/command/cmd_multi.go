@@ -4,6 +4,7 @@ import (
 	"errors"
 
 	"rlserver/engine"
+	"rlserver/internal/acl"
 	"rlserver/internal/budget"
 )
 
@@ -12,7 +13,7 @@ func transactionCommands() []*command {
 	return []*command{
 		{name: "multi", arity: 1, flags: control, route: toSession, run: multi, summary: "Starts to queue commands, to be run as one."},
 		{
-			name: "exec", arity: 1, flags: control | ownLocking, route: toTransaction, run: exec,
+			name: "exec", arity: 1, flags: control | ownLocking | needsUser, route: toTransaction, run: exec,
 			summary: "Runs the queued commands, with nothing in between.",
 		},
 		{name: "discard", arity: 1, flags: control | ownLocking, route: toSession, run: discard, summary: "Drops the queued commands."},
@@ -58,10 +59,27 @@ func exec(c *Context, _ [][]byte) error {
 		c.out.Array(len(calls))
 		c.atomic = true
 		for i := range calls {
-			c.answer(&calls[i])
+			c.answerQueued(&calls[i])
 		}
 		c.atomic = false
 	})
+}
+
+// answerQueued checks a call again, since the user may have changed after it was queued.
+func (c *Context) answerQueued(call *call) {
+	denial := c.authorize(call)
+	if denial == nil {
+		c.answer(call)
+		return
+	}
+	c.fail(codedError("NOPERM ACLs rules changed between the moment the transaction was accumulated and the EXEC call. " +
+		"This command is no longer allowed for the following reason: " + reasonsAtExec[denial.Reason]))
+}
+
+var reasonsAtExec = map[acl.Reason]string{
+	acl.DeniedCommand: "no permission to execute the command or subcommand",
+	acl.DeniedKey:     "no permission to touch the specified keys",
+	acl.DeniedChannel: "no permission to access one of the channels used as arguments",
 }
 
 func discard(c *Context, _ [][]byte) error {

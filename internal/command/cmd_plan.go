@@ -16,10 +16,10 @@ const wordUnlimited = "unlimited"
 func planCommands() []*command {
 	const flags = writes | explains
 	return []*command{
-		keyed("rl.assign", -3, flags, assign, "key <plan | NONE> [FOR duration]", "Puts a key on a plan, in place of its rule."),
-		keyed("rl.override", -3, flags, override, "key <limit | NONE> [FOR duration]", "Replaces one of a key's limits, or adds one."),
+		keyed("rl.assign", -3, flags|audited, assign, "key <plan | NONE> [FOR duration]", "Puts a key on a plan, in place of its rule."),
+		keyed("rl.override", -3, flags|audited, override, "key <limit | NONE> [FOR duration]", "Replaces one of a key's limits, or adds one."),
 		keyed("rl.reset", 2, flags, resetKey, "key", "Forgets a key's counts, leases, lockouts and ban, and keeps its plan."),
-		keyed("rl.unban", 2, flags, unban, "key", "Lifts a key's ban and lockouts, and keeps its counts."),
+		keyed("rl.unban", 2, flags|audited, unban, "key", "Lifts a key's ban and lockouts, and keeps its counts."),
 	}
 }
 

@@ -100,8 +100,9 @@ func (s *keySearch) run(c *Context, cursor uint64) (uint64, error) {
 		claimed = math.MaxInt
 	}
 	s.names, s.ends = make([]byte, 0, 256), make([]int, 0, 16) // enough for a usual SCAN
+	seesAll := c.user.SeesAllKeys()
 	cursor = c.tx.Scan(cursor, int(min(s.count, math.MaxInt)), func(key []byte, t engine.Type) bool {
-		if s.typeName != nil && !ascii.Is(s.typeName, t.String()) || !glob.Match(s.pattern, key) {
+		if s.typeName != nil && !ascii.Is(s.typeName, t.String()) || !glob.Match(s.pattern, key) || !seesAll && !c.user.Sees(key) {
 			return true
 		}
 		if size += len(key) + framing; size > claimed {

@@ -16,7 +16,7 @@ import (
 
 func scriptCommands() []*command {
 	const (
-		flags  = ownLocking | locksAll | notInScripts
+		flags  = ownLocking | locksAll | notInScripts | needsUser
 		syntax = " numkeys [key ...] [arg ...]"
 	)
 	return []*command{
@@ -41,7 +41,7 @@ func scriptCommands() []*command {
 			subcommands: []*command{
 				{name: "load", arity: 3, run: scriptLoad, route: toAllShards, merge: sameOnAll, syntax: "script", summary: "Keeps a script, and returns its SHA-1."},
 				{name: "exists", arity: -3, run: scriptExists, route: toAllShards, merge: trueOnAll, syntax: "sha1 ...", summary: "Says which of the scripts the server has."},
-				{name: "flush", arity: -2, run: scriptFlush, route: toAllShards, merge: sameOnAll, syntax: "[ASYNC | SYNC]", summary: "Forgets every script."},
+				{name: "flush", arity: -2, flags: audited, run: scriptFlush, route: toAllShards, merge: sameOnAll, syntax: "[ASYNC | SYNC]", summary: "Forgets every script."},
 			},
 		},
 	}
@@ -135,6 +135,8 @@ func (h *scriptHost) Call(args [][]byte, out resp.Replier) error {
 		err = errors.New("Wrong number of args calling Redis command from script")
 	case call.cmd.flags&notInScripts != 0:
 		err = errors.New("This Redis command is not allowed from script")
+	case !c.user.Unrestricted() && c.user.Check(call.cmd.acl, args, call.keys) != nil:
+		err = errors.New("ACL failure in script: " + c.authorize(&call).Text())
 	case h.readOnly && call.cmd.flags&(writes|publishes) != 0:
 		err = errors.New("Write commands are not allowed from read-only scripts.")
 	case call.cmd.route == toAllShards && c.site.Shards > 1:
@@ -157,6 +159,18 @@ func (h *scriptHost) Call(args [][]byte, out resp.Replier) error {
 		out.Error(errorText(err))
 	}
 	return nil
+}
+
+// MayCall implements script.Host.
+func (h *scriptHost) MayCall(args [][]byte) (bool, error) {
+	tried := h.ctx.service.table.parse(args)
+	switch {
+	case tried.cmd == nil:
+		return false, errors.New("Invalid command passed to redis.acl_check_cmd()")
+	case tried.err != nil:
+		return false, errors.New("Wrong number of args for redis.acl_check_cmd()")
+	}
+	return h.ctx.user.Check(tried.cmd.acl, args, tried.keys) == nil, nil
 }
 
 var errForeignKey = errors.New("Script attempted to access a non local key in a cluster node: give its keys one {hash tag}")

@@ -20,7 +20,7 @@ import (
 func TestScriptsMayNotUseCommandsThatNeedEveryShard(t *testing.T) {
 	c := newFixture(t).connect()
 	for _, command := range []string{"KEYS *", "SCAN 0", "DBSIZE", "FLUSHDB", "FLUSHALL", "RL.TOP"} {
-		host := scriptHost{ctx: new(Context)}
+		host := scriptHost{ctx: &Context{user: c.session.ctx.user}}
 		var out resp.Writer
 		host.ctx.open(c.session.service, &keyspace.Site{Shards: 3}, &out)
 		require.NoError(t, host.Call(bytes.Fields([]byte(command)), &out))

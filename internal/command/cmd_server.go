@@ -22,11 +22,11 @@ func serverCommands() []*command {
 		{name: "time", arity: 1, flags: ownLocking, route: toClock, run: serverTime, summary: "Returns the server's clock, in seconds and microseconds."},
 		{name: "dbsize", arity: 1, flags: reads | locksAll, run: dbSize, route: toAllShards, merge: sumOfAll, summary: "Counts the keys in the database."},
 		{
-			name: "flushdb", arity: -1, flags: writes | locksAll, run: flushWith((*engine.Tx).FlushDB), route: toAllShards, merge: sameOnAll,
+			name: "flushdb", arity: -1, flags: writes | locksAll | audited, run: flushWith((*engine.Tx).FlushDB), route: toAllShards, merge: sameOnAll,
 			syntax: "[ASYNC | SYNC]", summary: "Deletes every key in the database.",
 		},
 		{
-			name: "flushall", arity: -1, flags: writes | locksAll, run: flushWith((*engine.Tx).FlushAll), route: toAllShards, merge: sameOnAll,
+			name: "flushall", arity: -1, flags: writes | locksAll | audited, run: flushWith((*engine.Tx).FlushAll), route: toAllShards, merge: sameOnAll,
 			syntax: "[ASYNC | SYNC]", summary: "Deletes every key in every database.",
 		},
 	}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"rlserver/internal/acl"
 	"rlserver/internal/ascii"
 )
 
@@ -28,8 +29,9 @@ type command struct {
 
 	subcommands []*command
 
-	group  string   // set by newCommandTable
-	parent *command // likewise
+	group  string       // set by newCommandTable
+	parent *command     // likewise
+	acl    *acl.Command // likewise
 }
 
 // A handler writes a reply to c.out. It is called with the keys in c.keys and
@@ -102,6 +104,9 @@ const (
 	explains
 	// audited is for a command that is logged with who ran it.
 	audited
+	// needsUser is for a handler that reads c.user, which a node then sends to the
+	// leader with the command. A row that is audited, or is for all shards, gets it anyway.
+	needsUser
 )
 
 // String returns the name that Redis would give the command: "client|id".
@@ -165,6 +170,7 @@ func newCommandTable() *commandTable {
 	t.add("server", serverCommands())
 	t.add("server", backupCommands())
 	t.add("server", transferCommands())
+	t.add("server", aclCommands())
 	t.add("cluster", clusterCommands())
 	t.add("server", introspectionCommands())
 	return t
@@ -183,13 +189,33 @@ func (t *commandTable) add(group string, commands []*command) {
 		for _, sub := range cmd.subcommands {
 			sub.group, sub.parent, sub.flags = group, cmd, sub.flags|cmd.flags
 			sub.route = cmp.Or(sub.route, cmd.route)
+			sub.bindAccess()
 		}
+		cmd.bindAccess()
 		t.list = append(t.list, cmd)
 		t.byName[cmd.name] = cmd
 		if cmd.subcommands == nil {
 			t.plain.add(cmd)
 		}
 	}
+}
+
+// bindAccess gives a row what it needs to be authorized and audited.
+func (cmd *command) bindAccess() {
+	cmd.acl = cmp.Or(acl.Lookup(cmd.String()), acl.Unlisted)
+	if cmd.flags&audited != 0 || cmd.route == toAllShards {
+		cmd.flags |= needsUser
+	}
+	if cmd.flags&audited != 0 && cmd.run != nil {
+		cmd.run = withAudit(cmd.run)
+	}
+}
+
+// parse returns the call that some words would be, for looking at and not for running.
+func (t *commandTable) parse(args [][]byte) *call {
+	c, p := new(call), parser{table: t}
+	p.prepare(c, args)
+	return c
 }
 
 // find returns the command with this name, in any letter case, or nil.

@@ -2,10 +2,12 @@ package command
 
 import (
 	"errors"
+	"log/slog"
 	"runtime/debug"
 	"time"
 
 	"rlserver/engine"
+	"rlserver/internal/acl"
 	"rlserver/internal/keyspace"
 	"rlserver/internal/limiter"
 	"rlserver/internal/resp"
@@ -25,6 +27,12 @@ type Context struct {
 	keys []engine.Key // its keys
 	wire *resp.Writer
 	out  resp.Replier // the wire, or a script that is waiting for a reply
+
+	// user is whose command it is, and nil if the client has to log in. On a leader,
+	// it and client are set only for a command with needsUser.
+	user   *acl.User
+	client []byte        // see clientAddr
+	audits []slog.Record // not yet logged
 
 	// session is only for the handlers of commands that are routed toSession.
 	session *Session

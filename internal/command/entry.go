@@ -15,6 +15,9 @@ type entry struct {
 	// watchID names the WATCH that the call belongs to, unless it is zero.
 	watchID     uint64
 	startsWatch bool
+	// grants and client say whose call it is, if its command has needsUser.
+	grants string
+	client []byte
 	// queued is the transaction that an EXEC runs.
 	queued []call
 	// silent is set if the client is not to get the reply. It stays on this node.
@@ -24,16 +27,16 @@ type entry struct {
 // An entry is encoded as a byte with its database and these flags, then what the
 // flags announce, and then its call's words.
 const (
-	entryDB          = engine.Databases - 1
-	entryRESP3       = 1 << 4
-	entryWatch       = 1 << 5 // the ID follows
-	entryStartsWatch = 1 << 6
-	entryQueued      = 1 << 7 // a count follows, and then the words of each queued call
+	entryDB     = engine.Databases - 1
+	entryRESP3  = 1 << 4
+	entryWatch  = 1 << 5 // twice the ID follows, plus 1 if the call starts the WATCH
+	entryUser   = 1 << 6 // the grants and the client follow
+	entryQueued = 1 << 7 // a count follows, and then the words of each queued call
 )
 
 // size returns about how long the entry is when it is encoded.
 func (e *entry) size(c *call) int {
-	size := wordsSize(c.args)
+	size := wordsSize(c.args) + len(e.grants) + len(e.client)
 	for i := range e.queued {
 		size += wordsSize(e.queued[i].args)
 	}
@@ -51,10 +54,13 @@ func wordsSize(words [][]byte) int {
 
 func (e *entry) append(b []byte, c *call) []byte {
 	head := int64(e.db) | entryRESP3*oneIf(e.resp3) | entryWatch*oneIf(e.watchID != 0) |
-		entryStartsWatch*oneIf(e.startsWatch) | entryQueued*oneIf(len(e.queued) > 0)
+		entryUser*oneIf(e.grants != "") | entryQueued*oneIf(len(e.queued) > 0)
 	b = append(slices.Grow(b, e.size(c)), byte(head))
 	if e.watchID != 0 {
-		b = binary.AppendUvarint(b, e.watchID)
+		b = binary.AppendUvarint(b, e.watchID<<1|uint64(oneIf(e.startsWatch)))
+	}
+	if e.grants != "" {
+		b = wire.AppendBytes(wire.AppendBytes(b, e.grants), e.client)
 	}
 	if len(e.queued) > 0 {
 		b = binary.AppendUvarint(b, uint64(len(e.queued)))
@@ -77,7 +83,8 @@ func appendWords(b []byte, words [][]byte) []byte {
 type decoded struct {
 	entry
 	call
-	end int // in the request
+	sentGrants []byte // in place of grants, which would have to be copied
+	end        int    // in the request
 }
 
 // An entryReader reads entries. What it returns is good until it is reset.
@@ -91,9 +98,13 @@ func (d *entryReader) reset() { d.words, d.queued = d.words[:0], d.queued[:0] }
 // read takes the next entry from r. The caller has to check r.Err.
 func (d *entryReader) read(r *wire.Reader, p *parser, into *decoded) {
 	head := r.Byte()
-	*into = decoded{entry: entry{db: int(head & entryDB), resp3: head&entryRESP3 != 0, startsWatch: head&entryStartsWatch != 0}}
+	*into = decoded{entry: entry{db: int(head & entryDB), resp3: head&entryRESP3 != 0}}
 	if head&entryWatch != 0 {
-		into.watchID = r.Uint()
+		watch := r.Uint()
+		into.watchID, into.startsWatch = watch>>1, watch&1 != 0
+	}
+	if head&entryUser != 0 {
+		into.sentGrants, into.client = r.Bytes(), r.Bytes()
 	}
 	if head&entryQueued != 0 {
 		first := len(d.queued)

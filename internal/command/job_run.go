@@ -3,6 +3,7 @@ package command
 import (
 	"sync"
 
+	"rlserver/internal/acl"
 	"rlserver/internal/keyspace"
 	"rlserver/internal/wire"
 )
@@ -12,6 +13,7 @@ type runner struct {
 	ctx     Context
 	reader  entryReader
 	decoded [lookahead]decoded
+	user    *acl.User // the last that was sent, and most often the next
 }
 
 var runners = sync.Pool{New: func() any {
@@ -30,6 +32,8 @@ func (j *job) Run(site *keyspace.Site) (awaitMemory func()) {
 	c.now = site.Engine.Now()
 	needed := r.run(j)
 	c.postCount()
+	c.logAudits()
+	c.user, c.client = nil, nil
 	j.request, j.rest, c.rest = j.request[j.consumed:], c.rest, 0
 	if j.consumed <= flushBytes { // else the runner would keep a large request alive
 		c.site, c.tx, c.wire, c.out = nil, nil, nil, nil
@@ -75,6 +79,15 @@ func (r *runner) run(j *job) (needed int) {
 	return 0
 }
 
+// setUser makes a call that of the user whom the client's node sent with it.
+func (r *runner) setUser(d *decoded) (err error) {
+	if r.user == nil || r.user.Grants() != string(d.sentGrants) {
+		r.user, err = r.ctx.service.grants.User(d.sentGrants)
+	}
+	r.ctx.user, r.ctx.client = r.user, d.client
+	return err
+}
+
 // answer is Context.tryAnswer in the state that the client's session was in.
 func (r *runner) answer(j *job, d *decoded) (needed int) {
 	c, start := &r.ctx, j.replies.Len()
@@ -85,6 +98,9 @@ func (r *runner) answer(j *job, d *decoded) (needed int) {
 		c.tx, c.queued = c.site.Tx, nil
 	}()
 	c.wire.SetRESP3(d.resp3)
+	if d.err == nil && d.cmd.flags&needsUser != 0 {
+		d.err = r.setUser(d)
+	}
 	if d.err != nil {
 		c.fail(d.err)
 		return 0

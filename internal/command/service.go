@@ -57,7 +57,8 @@ type Service struct {
 	config  Config
 	table   *commandTable
 	scripts script.Cache
-	watches watchSet // of this node's clients, on the shards that it leads
+	grants  acl.GrantCache // of the users whose commands come to the shards that this node leads
+	watches watchSet       // of this node's clients, on the shards that it leads
 
 	counters counters
 	unknown  unknownCommands
@@ -78,6 +79,7 @@ func New(config Config) *Service {
 		warnings: logging.NewThrottled(config.Logger),
 		sessions: make(map[*Session]struct{}),
 	}
+	config.Users.OnChange(s.wakeStaleSessions)
 	config.Keyspace.Handle(keyspace.Commands, func() keyspace.Handler { return &jobHandler{service: s} })
 	return s
 }

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"rlserver/engine"
-	"rlserver/internal/acl"
 	"rlserver/internal/ascii"
 	"rlserver/internal/budget"
 	"rlserver/internal/keyspace"
@@ -66,9 +65,9 @@ type Session struct {
 	calls   []call // added, and not yet run
 	replied int    // the length of wire before the reply that is being written
 
-	user          *acl.User // nil until the client has logged in
-	ended         error     // why no more commands may run
-	unreachable   bool      // Send has failed
+	unrestricted  bool  // ctx.user may do anything, so its calls need no check
+	ended         error // why no more commands may run
+	unreachable   bool  // Send has failed
 	multi         transaction
 	watched       budget.Claim
 	subscriptions *subscriptions // nil until the first
@@ -78,7 +77,7 @@ type Session struct {
 func (s *Service) NewSession(client Client, account *budget.Account) *Session {
 	session := &Session{
 		service: s, client: client, account: account, id: s.lastID.Add(1), opened: time.Now(),
-		user: s.config.Users.Anonymous(), watched: account.NewClaim(),
+		watched: account.NewClaim(),
 	}
 	session.wire.Memory = account.NewClaim()
 	if local, ok := s.config.Keyspace.(*keyspace.Local); ok {
@@ -87,6 +86,7 @@ func (s *Service) NewSession(client Client, account *budget.Account) *Session {
 		session.backend = newRouter(session)
 	}
 	session.ctx.session, session.ctx.unwatch, session.ctx.now = session, session.unwatch, s.config.Clock.Now()
+	session.setUser(s.config.Users.Anonymous())
 	session.post()
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -109,13 +109,6 @@ func (s *Session) Close() {
 	delete(s.service.sessions, s)
 }
 
-// Authenticated reports whether the client has given the password, or need not.
-func (s *Session) Authenticated() bool { return s.user != nil }
-
-// Login makes the session user's, for a front end that has checked the password
-// itself. With nil, the client has to log in. No command may be waiting for Run.
-func (s *Session) Login(user *acl.User) { s.user = user }
-
 // Add takes a command, whose words must stay as they are until Run returns. It
 // reports whether Run should be called before the next is added.
 func (s *Session) Add(args [][]byte) (full bool) {
@@ -133,16 +126,20 @@ func (s *Session) Run(now engine.Instant) (err error) {
 			err = ErrQuit
 		}
 		s.calls, s.ctx.parser.keys = s.calls[:0], s.ctx.parser.keys[:0]
+		if s.ctx.audits != nil {
+			s.ctx.logAudits()
+		}
 	}()
 	if now.Sub(s.ctx.now) > 0 {
 		s.ctx.now = now
 	}
+	s.refreshUser()
 	s.ctx.lookAhead()
 	for i := 0; i < len(s.calls) && s.ended == nil; i++ {
 		call := &s.calls[i]
 		s.replied, s.ctx.cmd = s.wire.Len(), call.cmd
 		switch {
-		case !s.isOrdinary(call):
+		case !s.isOrdinary(call), !s.unrestricted && !s.permits(call):
 			s.dispatch(call)
 		case i+1 < len(s.calls) && s.calls[i+1].locks == call.locks:
 			i += s.runOnOneKey(s.calls[i:]) - 1
@@ -161,7 +158,8 @@ func (s *Session) Run(now engine.Instant) (err error) {
 // a hot key spend their time handing that lock over; see BenchmarkHotKey in package server.
 func (s *Session) runOnOneKey(calls []call) (n int) {
 	first := &calls[0]
-	for n < len(calls) && calls[n].err == nil && calls[n].cmd.flags&brief != 0 && calls[n].keys[0].Equal(first.keys[0]) {
+	for n < len(calls) && calls[n].err == nil && calls[n].cmd.flags&brief != 0 && calls[n].keys[0].Equal(first.keys[0]) &&
+		(s.unrestricted || calls[n].cmd == first.cmd || s.permits(&calls[n])) {
 		n++
 	}
 	// Near the memory cap, each call has to be checked against it by itself.
@@ -227,9 +225,10 @@ func (s *Session) end(cause error) {
 	}
 }
 
-// isOrdinary reports whether a call is one on keys that dispatch would only pass to the backend.
+// isOrdinary reports whether a call is one on keys that dispatch would only pass to
+// the backend, if the user may make it.
 func (s *Session) isOrdinary(call *call) bool {
-	return call.err == nil && call.cmd.route == toShard && s.user != nil && !s.multi.open && !s.ctx.listening
+	return call.err == nil && call.cmd.route == toShard && !s.multi.open && !s.ctx.listening
 }
 
 // dispatch refuses a call, queues it or runs it.
@@ -253,13 +252,20 @@ func (s *Session) refusal(call *call) error {
 	switch {
 	case call.cmd == nil && s.service.config.Cluster == nil && ascii.Is(call.args[0], "CLUSTER"):
 		return errNoCluster
-	case call.cmd == nil && s.user != nil:
+	case call.cmd == nil && s.Authenticated():
 		s.service.unknown.note(s.service.table, call.args)
 		return call.err
 	case call.err != nil:
 		return call.err
-	case s.user == nil && call.cmd.flags&beforeAuth == 0:
+	case call.cmd.flags&beforeAuth != 0:
+	case !s.Authenticated():
 		return errNoAuth
+	default:
+		if denial := s.ctx.authorize(call); denial != nil {
+			return codedError(denial.Error())
+		}
+	}
+	switch {
 	case s.ctx.listening && call.cmd.flags&whileSubscribed == 0:
 		return fmt.Errorf("Can't execute '%s': only SUBSCRIBE / UNSUBSCRIBE / PING / QUIT / RESET are allowed in this context", call.cmd)
 	case !s.multi.open || call.cmd.flags&skipsQueue != 0:

@@ -5,11 +5,13 @@ import (
 	"time"
 
 	"rlserver/engine"
+	"rlserver/internal/acl"
 )
 
 // clientState is what other connections can see of one.
 type clientState struct {
 	name, libName, libVersion string
+	user                      *acl.User // nil until the client has logged in
 
 	db, channels int32
 	queued       int32 // -1 outside a transaction
@@ -52,9 +54,13 @@ func (s *Session) describe(b []byte, now engine.Instant) []byte {
 	} else if seen.queued >= 0 {
 		flags = "x"
 	}
+	user := acl.DefaultUser
+	if seen.user != nil {
+		user = seen.user.Name()
+	}
 	return fmt.Appendf(b, "id=%d addr=%s laddr=%s name=%s age=%d idle=%d flags=%s db=%d sub=%d psub=0 ssub=0 multi=%d "+
-		"cmd=%s user=default resp=%d lib-name=%s lib-ver=%s\n",
+		"cmd=%s user=%s resp=%d lib-name=%s lib-ver=%s\n",
 		s.id, s.client.RemoteAddr(), s.client.LocalAddr(), seen.name,
 		time.Since(s.opened)/time.Second, max(0, now.Sub(seen.activeAt)/time.Second), flags, seen.db, seen.channels, seen.queued,
-		seen.last, 2+oneIf(seen.resp3), seen.libName, seen.libVersion)
+		seen.last, user, 2+oneIf(seen.resp3), seen.libName, seen.libVersion)
 }

@@ -65,8 +65,10 @@ func (s *Session) leaveAll() {
 // noteListening is called when the channels or the protocol version change.
 func (s *Session) noteListening() { s.ctx.listening = len(s.channels()) > 0 && !s.wire.RESP3() }
 
-// Push sends the messages that are waiting. Call it between batches.
+// Push sends the messages that are waiting. Call it between batches. It also
+// returns an error if a reload of the users has ended the session.
 func (s *Session) Push() error {
+	s.refreshUser()
 	for m := range s.messages {
 		if s.wire.Len()+m.Size() > flushBytes {
 			s.flush()

@@ -62,7 +62,7 @@ func (t *transaction) keep(word []byte) []byte {
 
 // refuse replies to a call that may not run. That aborts an open transaction.
 func (s *Session) refuse(cmd *command, err error) {
-	if cmd != nil && cmd.route == toTransaction && s.user != nil {
+	if cmd != nil && cmd.route == toTransaction && s.Authenticated() {
 		s.endTransaction()
 		err = codedError("EXECABORT Transaction discarded because of: " + strings.TrimPrefix(errorText(err), "ERR "))
 	} else if s.multi.open {

@@ -76,6 +76,7 @@ type Service struct {
 	stopping  atomic.Bool
 	clients   clients
 	latencies latencies
+	monitor   monitor
 }
 
 // New returns the service of an engine.
@@ -114,6 +115,7 @@ func New(e *engine.Engine, config Config) *Service {
 	s.Limiter = limiter.New(commands.Keyspace, config.rules())
 	s.Limiter.Warnings, commands.Limiter = s.Warnings, s.Limiter
 	s.Commands = command.New(commands)
+	s.startMonitor()
 	return s
 }
 

@@ -1,41 +1,68 @@
 package web
 
 import (
-	"crypto/sha256"
-	"crypto/subtle"
 	"net/http"
 	"net/netip"
 	"net/url"
 	"strings"
+
+	"rlserver/internal/acl"
 )
 
 const (
 	exposedAdvice = "The status page shows keys, and other machines can reach this address. " +
-		"Set --requirepass (or RLSERVER_REQUIREPASS); or give --http a loopback address, such as 127.0.0.1:9379; " +
+		"Set --requirepass (or RLSERVER_REQUIREPASS) or --aclfile; or give --http a loopback address, such as 127.0.0.1:9379; " +
 		"or, on a network that you trust, pass --protected-mode no."
 	hostAdvice = "With no password, the status page answers only at localhost or an IP address. " +
 		"Use one of those, or set --requirepass (or RLSERVER_REQUIREPASS)."
-	passwordAdvice = "Give the server's password, with any user name."
+	passwordAdvice   = "Give a user's name and password, or the server's password with any name."
+	permissionAdvice = "The status page is for users that may run RL.TOP: give this one +rl.top, or log in as another."
 )
 
 // PageWithheld reports whether the status page is refused to everyone.
-func (c Config) PageWithheld() bool { return c.Exposed && c.Password == "" }
+func (c Config) PageWithheld() bool {
+	return c.Exposed && !c.Users.HasFile() && c.Users.Anonymous() != nil
+}
 
-// guard lets through to page only those who may see keys.
+// guard lets through to page only those who may see keys, with their user in the request's context.
 func (c Config) guard(page http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		switch {
-		case c.PageWithheld():
+		switch user := c.userOf(r); {
+		case user == nil:
+			askToLogIn(w, r, passwordAdvice)
+		case !user.MayRank():
+			askToLogIn(w, r, permissionAdvice) // after 403, a browser would never ask for another user
+		case user.NeedsPassword() || !c.Exposed && !canBeRebound(r.Host):
+			page.ServeHTTP(w, r.WithContext(acl.NewContext(r.Context(), user)))
+		case c.Users.HasFile():
+			askToLogIn(w, r, passwordAdvice)
+		case c.Exposed:
 			http.Error(w, exposedAdvice, http.StatusForbidden)
-		case c.Password == "" && canBeRebound(r.Host):
-			http.Error(w, hostAdvice, http.StatusForbidden)
-		case c.Password != "" && !hasPassword(r, c.Password):
-			w.Header().Set("WWW-Authenticate", `Basic realm="rlserver", charset="UTF-8"`)
-			http.Error(w, passwordAdvice, http.StatusUnauthorized)
 		default:
-			page.ServeHTTP(w, r)
+			http.Error(w, hostAdvice, http.StatusForbidden)
 		}
 	})
+}
+
+// userOf returns nil if the request has to log in.
+func (c Config) userOf(r *http.Request) *acl.User {
+	name, password, given := r.BasicAuth()
+	if !given {
+		return c.Users.Anonymous()
+	}
+	if c.Users.Find(name) == nil && (!c.Users.HasFile() || c.Users.Find(acl.DefaultUser).NeedsPassword()) {
+		name = acl.DefaultUser // a browser asks for a name, although the server's password has none
+	}
+	user, _ := c.Users.Login(name, password, r.RemoteAddr) // it logs the failure
+	return user
+}
+
+func askToLogIn(w http.ResponseWriter, r *http.Request, advice string) {
+	// The page marks its own polls, which would otherwise prompt every second.
+	if r.Header.Get("X-Requested-With") == "" {
+		w.Header().Set("WWW-Authenticate", `Basic realm="rlserver", charset="UTF-8"`)
+	}
+	http.Error(w, advice, http.StatusUnauthorized)
 }
 
 // canBeRebound reports whether host is a name that DNS decides. A web site can
@@ -44,12 +71,4 @@ func canBeRebound(host string) bool {
 	name := (&url.URL{Host: host}).Hostname()
 	_, err := netip.ParseAddr(name)
 	return err != nil && !strings.EqualFold(name, "localhost")
-}
-
-// hasPassword compares digests, so that the time it takes gives away neither the
-// password nor its length.
-func hasPassword(r *http.Request, password string) bool {
-	_, given, _ := r.BasicAuth()
-	got, want := sha256.Sum256([]byte(given)), sha256.Sum256([]byte(password))
-	return subtle.ConstantTimeCompare(got[:], want[:]) == 1
 }

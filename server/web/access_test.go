@@ -2,17 +2,20 @@ package web
 
 import (
 	"cmp"
+	"log/slog"
 	"net/http"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 
 	"rlserver/engine"
+	"rlserver/internal/acl"
 )
 
 func TestWhoMaySeeThePage(t *testing.T) {
 	const ok, unauthorized, forbidden = http.StatusOK, http.StatusUnauthorized, http.StatusForbidden
-	locked := Config{Password: "hunter:2é", Exposed: true}
+	const password = "hunter:2é"
+	locked := Config{Users: acl.WithPassword(password, slog.New(slog.DiscardHandler)), Exposed: true}
 	for name, c := range map[string]struct {
 		config               Config
 		host, user, password string
@@ -29,8 +32,8 @@ func TestWhoMaySeeThePage(t *testing.T) {
 		"no password given":        {config: locked, want: unauthorized},
 		"an empty password":        {config: locked, user: "default", want: unauthorized},
 		"part of the password":     {config: locked, user: "default", password: "hunter", want: unauthorized},
-		"the password":             {config: locked, user: "default", password: locked.Password, want: ok},
-		"any user, at any name":    {config: locked, host: "site.example", user: "ada", password: locked.Password, want: ok},
+		"the password":             {config: locked, user: "default", password: password, want: ok},
+		"any user, at any name":    {config: locked, host: "site.example", user: "ada", password: password, want: ok},
 	} {
 		t.Run(name, func(t *testing.T) {
 			h := showing(&fakeSource{refused: []engine.KeyCount{{Key: "login:ada", Count: 1}}}, c.config)

@@ -8,10 +8,12 @@ package web
 import (
 	"errors"
 	"fmt"
+	"log/slog"
 	"net/http"
 	"sync/atomic"
 
 	"rlserver/engine"
+	"rlserver/internal/acl"
 	"rlserver/internal/service"
 )
 
@@ -26,10 +28,10 @@ type Source interface {
 type Config struct {
 	// Version is shown from the start, before there is a Source to ask.
 	Version string
-	// Password is what the page asks for. Empty means none.
-	Password string
+	// Users are who may see the page. With nil, no password is needed.
+	Users *acl.Users
 	// Exposed says that strangers may be able to connect. Then there is no page
-	// without a Password.
+	// without a password.
 	Exposed bool
 }
 
@@ -42,6 +44,9 @@ type Handler struct {
 
 // New returns a Handler that has no Source yet.
 func New(config Config) *Handler {
+	if config.Users == nil {
+		config.Users = acl.WithPassword("", slog.Default())
+	}
 	h := new(Handler)
 	h.Show(loading{config.Version})
 	h.mux.HandleFunc("GET /healthz", serveHealth)
