@@ -19,9 +19,26 @@ type accessLog struct {
 	logger          *slog.Logger
 	now             func() time.Time
 	logins, denials throttle
+
+	mu       sync.Mutex
+	refusals Refusals
 }
 
+// Refusals counts what every front end has turned away since the server started.
+type Refusals struct{ Logins, Commands, Keys, Channels int64 }
+
+// Refusals returns the counts so far.
+func (u *Users) Refusals() Refusals {
+	u.log.mu.Lock()
+	defer u.log.mu.Unlock()
+	return u.log.refusals
+}
+
+// LogDenial counts a call that was refused, and tells the operator unless that would flood the log.
+func (u *Users) LogDenial(d *Denial) { u.log.denied(d) }
+
 func (l *accessLog) failedLogin(name, client string) {
+	l.count(&l.refusals.Logins)
 	const enough = 128
 	name, host := name[:min(len(name), enough)], client
 	if address, err := netip.ParseAddrPort(client); err == nil {
@@ -32,7 +49,21 @@ func (l *accessLog) failedLogin(name, client string) {
 	}
 }
 
+func (l *accessLog) count(counter *int64) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	*counter++
+}
+
 func (l *accessLog) denied(d *Denial) {
+	switch d.Reason {
+	case DeniedCommand:
+		l.count(&l.refusals.Commands)
+	case DeniedKey:
+		l.count(&l.refusals.Keys)
+	case DeniedChannel:
+		l.count(&l.refusals.Channels)
+	}
 	skipped, due := l.denials.admit(subject{d.user.name, d.cmd.name}, l.now())
 	if !due {
 		return

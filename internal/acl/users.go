@@ -96,6 +96,3 @@ func (u *Users) LoginToken(token, client string) (*User, error) {
 	u.log.failedLogin(name, client)
 	return nil, ErrWrongPassword
 }
-
-// LogDenial tells the operator that a call was refused, unless that would flood the log.
-func (u *Users) LogDenial(d *Denial) { u.log.denied(d) }
