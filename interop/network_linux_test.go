@@ -15,6 +15,9 @@ import (
 	"rlserver/internal/resptest"
 )
 
+// switchIP is the address of the test itself, in its own network.
+const switchIP = "192.0.2.254"
+
 // inOwnNetwork runs the test again, in namespaces where it is root and has a network
 // that leads nowhere. There it calls test with three machines on one switch.
 func inOwnNetwork(t *testing.T, test func(machines []machine)) {
@@ -42,7 +45,7 @@ func plugIn(t *testing.T) (machines []machine) {
 	t.Helper()
 	require.Equal(t, 1, os.Getpid(), "this must not change the network of a real machine")
 	require.NoError(t, syscall.Mount("proc", "/proc", "proc", 0, ""), "nsenter finds processes there")
-	thisMachine.configure(t, "link set lo up", "link add switch up type bridge", "address add 192.0.2.254/24 dev switch")
+	thisMachine.configure(t, "link set lo up", "link add switch up type bridge", "address add "+switchIP+"/24 dev switch")
 	for i := range 3 {
 		holder := exec.CommandContext(t.Context(), "sleep", "infinity")
 		holder.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNET}

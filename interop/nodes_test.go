@@ -26,6 +26,8 @@ type cluster struct {
 	shards int
 	nodes  []*node
 	peers  string // the founders' addresses
+
+	password string // for clients, if the nodes have one
 }
 
 // A node keeps its addresses and its directory from one process to the next.
@@ -34,6 +36,7 @@ type node struct {
 	machine
 	cluster                 *cluster
 	peerAddr, httpAddr, dir string
+	secretFlag              string
 	up                      bool
 }
 
@@ -48,6 +51,14 @@ var thisMachine = machine{ip: loopback}
 // startCluster founds one on three machines, or on this one if none is given.
 func startCluster(t *testing.T, shards int, machines ...machine) *cluster {
 	t.Helper()
+	c := newCluster(t, shards, machines...)
+	c.start()
+	return c
+}
+
+// newCluster is startCluster, but its nodes have yet to be started.
+func newCluster(t *testing.T, shards int, machines ...machine) *cluster {
+	t.Helper()
 	if machines == nil {
 		machines = slices.Repeat([]machine{thisMachine}, 3)
 	}
@@ -57,17 +68,20 @@ func startCluster(t *testing.T, shards int, machines ...machine) *cluster {
 		peers = append(peers, c.add(m).peerAddr)
 	}
 	c.peers = strings.Join(peers, ",")
+	return c
+}
+
+func (c *cluster) start() {
 	for _, n := range c.nodes {
 		n.start()
 	}
 	c.settle()
-	return c
 }
 
 // add returns a node that has yet to be started.
 func (c *cluster) add(m machine) *node {
 	n := &node{
-		server: server{host: m.ip, port: resptest.FreePort(c.t)}, machine: m, cluster: c, dir: c.t.TempDir(),
+		server: server{host: m.ip, port: resptest.FreePort(c.t)}, machine: m, cluster: c, dir: c.t.TempDir(), secretFlag: clusterSecret,
 		peerAddr: net.JoinHostPort(m.ip, resptest.FreePort(c.t)), httpAddr: net.JoinHostPort(m.ip, resptest.FreePort(c.t)),
 	}
 	c.nodes = append(c.nodes, n)
@@ -75,11 +89,15 @@ func (c *cluster) add(m machine) *node {
 }
 
 func (n *node) start() {
-	t := n.cluster.t
-	words := slices.Concat(n.enter, []string{
+	n.launch(
 		rlserver, "--bind", n.ip, "--port", n.port, "--protected-mode", "no", "--http", n.httpAddr, "--dir", n.dir,
-		"--cluster-addr", n.peerAddr, "--cluster-peers", n.cluster.peers, "--cluster-shards", fmt.Sprint(n.cluster.shards), clusterSecret,
-	})
+		"--cluster-addr", n.peerAddr, "--cluster-peers", n.cluster.peers, "--cluster-shards", fmt.Sprint(n.cluster.shards), n.secretFlag,
+	)
+}
+
+// launch runs a command on the node's machine, and waits until it listens.
+func (n *node) launch(command ...string) {
+	t, words := n.cluster.t, slices.Concat(n.enter, command)
 	p := resptest.Start(t, exec.CommandContext(t.Context(), words[0], words[1:]...))
 	t.Cleanup(func() {
 		if t.Failed() {
@@ -106,8 +124,10 @@ func (n *node) stop() {
 
 func (n *node) wipe() { require.NoError(n.cluster.t, os.RemoveAll(n.dir)) }
 
-func (n *node) ready() bool {
-	request, err := http.NewRequestWithContext(n.cluster.t.Context(), http.MethodGet, "http://"+n.httpAddr+"/readyz", nil)
+func (n *node) ready() bool { return n.passes("/readyz") }
+
+func (n *node) passes(probe string) bool {
+	request, err := http.NewRequestWithContext(n.cluster.t.Context(), http.MethodGet, "http://"+n.httpAddr+probe, nil)
 	require.NoError(n.cluster.t, err)
 	response, err := (&http.Transport{DisableKeepAlives: true}).RoundTrip(request)
 	if err != nil {
@@ -120,6 +140,9 @@ func (n *node) ready() bool {
 func (n *node) call(words ...string) resptest.Reply {
 	c := n.dial()
 	defer c.Conn.Close()
+	if password := n.cluster.password; password != "" {
+		require.Equal(n.cluster.t, "+OK", c.Call("AUTH", password).String())
+	}
 	return c.Call(words...)
 }
 

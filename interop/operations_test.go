@@ -30,7 +30,7 @@ func (c *cluster) underLoad(nodes []*node, operate func()) {
 	var rounds atomic.Int64
 	run := time.Now().UnixNano()
 	for i, n := range slices.Repeat(nodes, 2) {
-		client := redis.NewClient(&redis.Options{Addr: n.addr(), MaxRetries: -1, ReadTimeout: time.Minute})
+		client := redis.NewClient(&redis.Options{Addr: n.addr(), Password: c.password, MaxRetries: -1, ReadTimeout: time.Minute})
 		clients.Go(func() {
 			defer client.Close()
 			for want := int64(1); ctx.Err() == nil; want++ {
