@@ -258,8 +258,12 @@ func (n *Node) Ready() error {
 		return err
 	}
 	// A rolling restart goes on to the next node when this one is ready.
-	if l := n.layout(); l.behind(n.self.Load().ID) || n.lacksEarlierWrites(l) {
+	l := n.layout()
+	if l.behind(n.self.Load().ID) || n.lacksEarlierWrites(l) {
 		return errors.New("this node is catching up with its peers")
+	}
+	if err := n.unreached(l); err != nil {
+		return err
 	}
 	n.caughtUp.Store(true)
 	return nil

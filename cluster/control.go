@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"rlserver/cluster/slotmap"
@@ -39,6 +40,8 @@ type Report struct {
 	AnnounceTLS, RulesDigest string
 	// Founders is who it would found a cluster with, while it is in none.
 	Founders []string
+	// Reaches is the IDs of the peers that answer it, in order.
+	Reaches []string
 	// Membership is the nodes as far as it knows, and Groups is those that it has a copy of.
 	Membership []Member
 	Groups     map[int]*GroupReport
@@ -65,6 +68,7 @@ func (n *Node) report() *Report {
 		AnnounceTLS: n.config.AnnounceTLS, RulesDigest: n.rules.Own().Digest,
 		Shards: cmp.Or(self.Shards, n.config.Shards, 1), Leaving: n.leaving.Load(), Pace: n.pace.load(), Groups: make(map[int]*GroupReport),
 	}
+	report.Reaches = slices.Sorted(maps.Keys(n.peers.up(self.Cluster)))
 	if founders := n.founders.Load(); founders != nil && self.Cluster == "" {
 		report.Founders = *founders
 	}

@@ -3,6 +3,7 @@ package cluster
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"sync/atomic"
@@ -112,6 +113,21 @@ func (n *Node) addresses() []string {
 	}
 	delete(addrs, self.Addr)
 	return slices.Collect(maps.Keys(addrs))
+}
+
+// unreached returns an error if a peer that is up does not reach this node. Its DNS
+// may still give the IP address that this node had before it restarted.
+func (n *Node) unreached(l layout) error {
+	self := n.self.Load()
+	if self.Joined && l.membership != nil && !hasNode(l.membership, self.ID) {
+		return nil // nobody polls a node that has been removed
+	}
+	for id, report := range l.nodes {
+		if id != self.ID && !slices.Contains(report.Reaches, self.ID) {
+			return fmt.Errorf("the peer at %s has not reached this node at %s yet", report.Addr, self.Addr)
+		}
+	}
+	return nil
 }
 
 // poll keeps the peer's report up to date until ctx ends.

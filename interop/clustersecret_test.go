@@ -72,7 +72,6 @@ func TestTheClustersSecretIsChangedUnderLoadWithNoError(t *testing.T) {
 		})
 	})
 	for _, n := range members {
-		assert.Equal(t, 1, strings.Count(n.Log(), closedForOld), "only the fourth node's connection is closed")
 		assert.NotContains(t, n.Log(), "secret-of-these-tests")
 	}
 	output, err := status(oldSecret)

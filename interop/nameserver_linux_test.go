@@ -16,8 +16,11 @@ import (
 // A nameServer answers for the names that it has been given, in one search domain.
 type nameServer struct {
 	domain string
-	ips    sync.Map // netip.Addr, by full name
+	ips    sync.Map // netip.Addr, by nameFor
 }
+
+// A nameFor is a full name, as the machine at an IP address sees it, or as any does if that is empty.
+type nameFor struct{ name, asker string }
 
 // startNameServer makes a new server that of every machine. It is for inOwnNetwork.
 func startNameServer(t *testing.T, domain string) *nameServer {
@@ -37,7 +40,7 @@ func startNameServer(t *testing.T, domain string) *nameServer {
 			if err != nil {
 				return
 			}
-			if reply, err := s.answer(packet[:n]); err == nil {
+			if reply, err := s.answer(packet[:n], from.(*net.UDPAddr).IP.String()); err == nil {
 				_, _ = conn.WriteTo(reply, from) // the resolver asks again
 			}
 		}
@@ -45,18 +48,28 @@ func startNameServer(t *testing.T, domain string) *nameServer {
 	return s
 }
 
-func (s *nameServer) publish(name, ip string) {
-	s.ips.Store(name+"."+s.domain+".", netip.MustParseAddr(ip))
+func (s *nameServer) publish(name, ip string) { s.publishFor("", name, ip) }
+
+// publishFor gives one machine an answer of its own, as a cache would.
+func (s *nameServer) publishFor(asker, name, ip string) {
+	s.ips.Store(nameFor{name + "." + s.domain + ".", asker}, netip.MustParseAddr(ip))
 }
 
-func (s *nameServer) answer(query []byte) ([]byte, error) {
+func (s *nameServer) lookUp(name, asker string) (ip any, known bool) {
+	if ip, known = s.ips.Load(nameFor{name, asker}); known {
+		return ip, true
+	}
+	return s.ips.Load(nameFor{name: name})
+}
+
+func (s *nameServer) answer(query []byte, asker string) ([]byte, error) {
 	var m dnsmessage.Message
 	if err := m.Unpack(query); err != nil {
 		return nil, err
 	}
 	m.Response, m.Authoritative = true, true
 	for _, q := range m.Questions {
-		switch ip, known := s.ips.Load(q.Name.String()); {
+		switch ip, known := s.lookUp(q.Name.String(), asker); {
 		case !known:
 			m.RCode = dnsmessage.RCodeNameError
 		case q.Type == dnsmessage.TypeA:

@@ -152,19 +152,21 @@ func TestARollingUpdateGivesEachPodAnotherIPAddressAndShowsNoError(t *testing.T)
 	})
 }
 
-// If it were ready, the next pod would be stopped while the cluster has no use of this one.
-func TestAPodIsNotReadyWhileItsPeersLookForItAtItsOldAddress(t *testing.T) {
+// If it were ready, the leader could be stopped next, and leave two nodes that cannot work together.
+func TestAPodIsNotReadyWhileAnyPeerLooksForItAtItsOldAddress(t *testing.T) {
 	t.Parallel()
 	inOwnNetwork(t, func(machines []machine) {
 		c, pods := startPods(t, machines, 1)
-		p := pods[slices.Index(c.nodes, c.others(c.leader(0))[0])]
-		time.Sleep(5 * time.Second) // until the leader writes no more, and the pod has nothing to catch up with
+		followers := c.others(c.leader(0))
+		p, outdated := pods[slices.Index(c.nodes, followers[0])], followers[1]
 		p.stop()
+		p.names.publishFor(outdated.ip, p.host, p.ip)
 		p.moveTo("192.0.2.11")
+		p.publish()
 		p.start()
 		c.await("it has reached its peers", func() bool { return strings.Count(p.Log(), "reached a peer") >= 2 })
-		assert.Never(t, p.ready, 2*time.Second, 50*time.Millisecond)
-		p.publish()
+		assert.Never(t, p.ready, 3*time.Second, 50*time.Millisecond)
+		p.names.publishFor(outdated.ip, p.host, p.ip)
 		c.await("it is ready", p.ready)
 	})
 }
