@@ -1,6 +1,7 @@
 package service
 
 import (
+	"encoding/json"
 	"slices"
 	"time"
 
@@ -9,22 +10,31 @@ import (
 
 // A monitor is what the status page needs beyond a Status.
 type monitor struct {
-	history history
+	history   history
+	overviews overviews
 }
 
-// startMonitor keeps the history until Stop. It needs s.Commands and s.Limiter.
+// startMonitor keeps the history until Stop, and answers the status pages of peers.
+// It needs s.Commands and s.Limiter.
 func (s *Service) startMonitor() {
 	s.keepSampling()
+	if s.config.Cluster == nil {
+		return
+	}
+	s.config.Cluster.AnswerStatus(func(keyPatterns [][]byte) ([]byte, error) {
+		return json.Marshal(s.nodeStatus(new(s.Status()), keyPatterns))
+	})
 }
 
 func (s *Service) keepSampling() {
 	if !s.stopping.Load() {
+		s.sample(time.Now())
 		time.AfterFunc(sampleEvery, s.keepSampling)
 	}
 }
 
-// events returns the count of each event. It takes no lock on any key.
-func (s *Service) events() map[event]int64 {
+// sample brings the history up to date. It takes no lock on any key.
+func (s *Service) sample(now time.Time) {
 	status := Status{Stats: s.Commands.Stats()}
 	s.clients.addTo(&status)
 	events := map[event]int64{
@@ -35,5 +45,5 @@ func (s *Service) events() map[event]int64 {
 	for name, count := range status.UnknownByName {
 		events[event{unknownCommand, name}] = count
 	}
-	return events
+	s.monitor.history.sample(now, events, s.rules())
 }

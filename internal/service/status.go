@@ -120,15 +120,6 @@ func (s *Service) Ready() error {
 	return s.ready()
 }
 
-// MostRefused is RL.TOP, of the decisions that this process made.
-func (s *Service) MostRefused(n int, shadow bool) []engine.KeyCount {
-	var counts []engine.KeyCount
-	for _, tx := range s.txs() {
-		counts = append(counts, tx.Top(n, shadow)...)
-	}
-	return engine.MostRefused(counts, n)
-}
-
 func (s *Service) rules() []*rules.Rule {
 	if inForce := s.Limiter.Rules(); inForce != nil {
 		return inForce.All()

@@ -1,11 +1,6 @@
 package web
 
-import (
-	"fmt"
-	"strings"
-
-	"rlserver/cluster/slotmap"
-)
+import "rlserver/internal/service"
 
 type clusterSection struct {
 	Shards int       `json:"shards"`
@@ -14,27 +9,42 @@ type clusterSection struct {
 
 type nodeRow struct {
 	Address string `json:"address"`
+	Self    bool   `json:"self,omitempty"`
+	// State is up, not ready, not answering or down.
 	State   string `json:"state"`
-	// Leads and Follows are the numbers of shards, and Lag is in log entries.
+	Removed bool   `json:"removed,omitempty"`
+	// Leads and Follows are the numbers of shards, and Lag is in log entries. A node
+	// that is down has none of them.
 	Leads   []int  `json:"leads,omitempty"`
 	Follows []int  `json:"follows,omitempty"`
-	Lag     uint64 `json:"lag"`
+	Lag     uint64 `json:"lag,omitempty"`
+	// Figures is nil for a node that did not answer.
+	Figures *nodeFigures `json:"figures,omitempty"`
 }
 
-func clusterOf(view *slotmap.View) *clusterSection {
+type nodeFigures struct {
+	Version       string   `json:"version"`
+	UptimeSeconds float64  `json:"uptimeSeconds"`
+	UsedBytes     int64    `json:"usedBytes"`
+	Clients       int      `json:"clients"`
+	PerSecond     *traffic `json:"perSecond"`
+}
+
+func clusterOf(o *service.Overview) *clusterSection {
+	view := o.Local.Cluster
 	if view == nil {
 		return nil
 	}
 	section := &clusterSection{Shards: len(view.Shards)}
-	for _, node := range view.Nodes {
-		row := nodeRow{Address: visible(node.Addr), State: node.State()}
-		if node.ID == view.Self {
-			row.State += " (this node)"
+	for _, node := range o.Nodes {
+		row := nodeRow{Address: visible(node.Addr), Self: node.ID == view.Self, State: nodeState(&node), Removed: node.Removed}
+		if s := node.Status; s != nil {
+			row.Figures = &nodeFigures{s.Version, s.Uptime.Seconds(), s.Memory.Used, s.Clients.Open, (*traffic)(node.Rate)}
 		}
 		for i, shard := range view.Shards {
 			for _, c := range shard.Copies {
 				switch {
-				case c.ID != node.ID:
+				case c.ID != node.ID || !node.Up:
 				case c.Leader:
 					row.Leads = append(row.Leads, i)
 				default:
@@ -47,29 +57,14 @@ func clusterOf(view *slotmap.View) *clusterSection {
 	return section
 }
 
-func nodesDown(view *slotmap.View) error {
-	if view == nil {
-		return nil
+func nodeState(node *service.Node) string {
+	switch {
+	case !node.Up:
+		return "down"
+	case node.Status == nil:
+		return "not answering"
+	case node.Status.NotReady != "":
+		return "not ready"
 	}
-	var down []string
-	for _, node := range view.Nodes {
-		if !node.Up && !node.Removed {
-			down = append(down, node.Addr)
-		}
-	}
-	if down == nil {
-		return nil
-	}
-	return fmt.Errorf("this node cannot reach %s", strings.Join(down, " or "))
-}
-
-func rulesDiffer(view *slotmap.View) error {
-	if view == nil {
-		return nil
-	}
-	different := view.WithOtherRules()
-	if different == nil {
-		return nil
-	}
-	return fmt.Errorf("the file in force is not that of %s, so the rules may change at the next election: give every node the same file", strings.Join(different, " or "))
+	return "up"
 }

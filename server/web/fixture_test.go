@@ -18,9 +18,9 @@ var _ Source = (*service.Service)(nil)
 
 // A fakeSource says what a test has put in it.
 type fakeSource struct {
-	status          service.Status
-	refused, shadow []engine.KeyCount
-	statusCalls     int
+	status      service.Status
+	refused     []engine.KeyCount
+	statusCalls int
 }
 
 func (f *fakeSource) Status() service.Status {
@@ -30,12 +30,15 @@ func (f *fakeSource) Status() service.Status {
 
 func (f *fakeSource) Ready() error { return f.status.NotReady }
 
-func (f *fakeSource) MostRefused(n int, shadow bool) []engine.KeyCount {
-	if shadow {
-		return engine.MostRefused(f.shadow, n)
+func (f *fakeSource) Overview([][]byte) *service.Overview {
+	node := new(service.NodeStatus)
+	for _, top := range f.refused {
+		node.Refused = append(node.Refused, service.TopKey{Key: []byte(top.Key), Count: top.Count})
 	}
-	return engine.MostRefused(f.refused, n)
+	return &service.Overview{Local: f.status, Nodes: []service.Node{{Status: node}}}
 }
+
+func (*fakeSource) LookUp(int, []byte) (service.KeyStatus, error) { return service.KeyStatus{}, nil }
 
 func showing(source Source, config Config) *Handler {
 	h := New(config)

@@ -1,29 +1,29 @@
 package web
 
 import (
-	"cmp"
-	"fmt"
+	"iter"
 	"slices"
 	"time"
 
-	"rlserver/engine"
+	"rlserver/internal/acl"
 	"rlserver/internal/service"
 )
 
-// tableRows is the most keys or rules that the page lists.
-const tableRows = 10
-
-// A snapshot is the page's data. Counts only rise; the page works out the rates.
+// A snapshot is the page's data, for one user. In a cluster it is about all the nodes.
 type snapshot struct {
 	Version string `json:"version"`
-	// State is loading, ready or unready.
+	// State is loading, ready, warning, impaired or unready.
 	State         string    `json:"state"`
 	UptimeSeconds float64   `json:"uptimeSeconds"`
 	Problems      []problem `json:"problems,omitempty"`
+	// Lacking has the addresses of the nodes whose figures are not in the rest.
+	Lacking []string `json:"lacking,omitempty"`
+	// OnlyKeysOf is the name of the user, if some keys and rules are not for it to see.
+	OnlyKeysOf string `json:"onlyKeysOf,omitempty"`
 
 	// Each of these is drawn by the function of its name in assets/sections.js, into
 	// the element of that id in index.html, which is hidden while the field is nil.
-	Decisions   *outcomes           `json:"decisions,omitempty"`
+	Decisions   *decisionsSection   `json:"decisions,omitempty"`
 	Memory      *memorySection      `json:"memory,omitempty"`
 	Persistence *persistenceSection `json:"persistence,omitempty"`
 	Clients     *clientsSection     `json:"clients,omitempty"`
@@ -33,85 +33,123 @@ type snapshot struct {
 	Cluster     *clusterSection     `json:"cluster,omitempty"`
 }
 
-func takeSnapshot(source Source) snapshot {
-	s := source.Status()
-	if isLoading(&s) {
-		return snapshot{Version: s.Version, State: "loading"}
+func snapshotOf(o *service.Overview, user *acl.User) snapshot {
+	if isLoading(&o.Local) {
+		return snapshot{Version: o.Local.Version, State: "loading"}
 	}
 	snap := snapshot{
-		Version: s.Version, State: "ready", UptimeSeconds: s.Uptime.Seconds(), Problems: problemsOf(&s),
-		Decisions:   decisionsOf(&s),
-		Memory:      &memorySection{s.Keys.Keys(), s.Keys.Bytes, s.MaxMemory, s.OutOfMemory},
-		Persistence: persistenceOf(&s),
-		Clients:     clientsOf(&s),
-		Refused:     mostRefused(source, false),
-		Rules:       rulesOf(&s),
-		Cluster:     clusterOf(s.Cluster),
+		Version: o.Local.Version, UptimeSeconds: o.Local.Uptime.Seconds(), Problems: problemsOf(o, user),
+		Decisions:   decisionsOf(o),
+		Memory:      memoryOf(o),
+		Persistence: persistenceOf(o),
+		Clients:     clientsOf(o),
+		Refused:     mostRefused(o, user, func(n *service.NodeStatus) []service.TopKey { return n.Refused }),
+		Rules:       rulesOf(o, user),
+		Cluster:     clusterOf(o),
 	}
-	if s.NotReady != nil {
-		snap.State = "unready"
+	snap.State = stateOf(&o.Local, snap.Problems)
+	if snap.Decisions.HasShadow {
+		snap.Shadow = mostRefused(o, user, func(n *service.NodeStatus) []service.TopKey { return n.WouldRefuse })
 	}
-	if snap.Decisions.WouldRefuse > 0 {
-		snap.Shadow = mostRefused(source, true)
+	for _, node := range o.Nodes {
+		if node.Status == nil && (node.Up || !node.Removed) {
+			snap.Lacking = append(snap.Lacking, visible(node.Addr))
+		}
+	}
+	if !user.SeesAllKeys() {
+		snap.OnlyKeysOf = visible(user.Name())
 	}
 	return snap
 }
 
-// A problem is something that an operator should act on.
-type problem struct {
-	Title string `json:"title"`
-	Cause string `json:"cause"`
+func stateOf(local *service.Status, problems []problem) string {
+	switch {
+	case local.NotReady != nil:
+		return "unready"
+	case slices.ContainsFunc(problems, func(p problem) bool { return p.Impairs }):
+		return "impaired"
+	case problems != nil:
+		return "warning"
+	}
+	return "ready"
 }
 
-func problemsOf(s *service.Status) (problems []problem) {
-	add := func(title string, cause error) {
-		if cause != nil {
-			problems = append(problems, problem{title, visible(cause.Error())})
+// answers yields the address and the status of each node that answered.
+func answers(o *service.Overview) iter.Seq2[string, *service.NodeStatus] {
+	return func(yield func(string, *service.NodeStatus) bool) {
+		for _, node := range o.Nodes {
+			if node.Status != nil && !yield(node.Addr, node.Status) {
+				return
+			}
 		}
 	}
-	add("Commands on keys are failing.", s.NotReady)
-	if s.Disk != nil {
-		add("Changes are not reaching the disk.", s.Disk.Err)
-		add("The last backup failed.", s.Disk.SaveErr)
-	}
-	add("The clock is in doubt.", clockDoubt(s.ClockDoubt))
-	add("The cluster is short of a node.", nodesDown(s.Cluster))
-	add("The rules file is bad, so the last good rules stay in force.", s.RulesErr)
-	add("The nodes' rules files differ.", rulesDiffer(s.Cluster))
-	return problems
 }
 
-func clockDoubt(ahead time.Duration) error {
-	if ahead == 0 {
-		return nil
-	}
-	side := "ahead of"
-	if ahead < 0 {
-		side = "behind"
-	}
-	return fmt.Errorf("this machine's clock is %v %s the date that the server goes by; a leader or single server believes it once it has stayed so for %.0f minutes",
-		ahead.Abs(), side, engine.DoubtFor.Minutes())
+type decisionsSection struct {
+	// AtMs is when the nodes were asked. A page may get the same figures twice.
+	AtMs int64 `json:"atMs"`
+	// PerSecond is nil while it is not known, which a chart shows as a gap.
+	PerSecond *traffic `json:"perSecond"`
+	HasShadow bool     `json:"hasShadow"`
 }
 
-type outcomes struct {
-	Admitted    int64 `json:"admitted"`
-	Refused     int64 `json:"refused"`
-	WouldRefuse int64 `json:"wouldRefuse"`
+type traffic struct {
+	Admitted    float64 `json:"admitted"`
+	Refused     float64 `json:"refused"`
+	WouldRefuse float64 `json:"wouldRefuse"`
+	Commands    float64 `json:"commands"`
+	Errors      float64 `json:"errors"`
 }
 
-func decisionsOf(s *service.Status) *outcomes {
-	var all engine.Outcomes
-	for _, ofAlgorithm := range &s.Keys.Decisions {
-		all.Add(ofAlgorithm)
+func decisionsOf(o *service.Overview) *decisionsSection {
+	section := &decisionsSection{AtMs: o.At.UnixMilli(), PerSecond: (*traffic)(o.Rate)}
+	for _, node := range answers(o) {
+		section.HasShadow = section.HasShadow || node.Counts.WouldRefuse > 0
 	}
-	return new(outcomes(all))
+	return section
 }
 
+// A memorySection has the bytes of the fullest node, since that is the first to
+// refuse a key. Its counts are of all the nodes, with each key counted once.
 type memorySection struct {
-	Keys         int   `json:"keys"`
-	UsedBytes    int   `json:"usedBytes"`
-	MaxBytes     int64 `json:"maxBytes"`
-	RefusedCalls int64 `json:"refusedCalls"`
+	Node         string `json:"node,omitempty"`
+	UsedBytes    int64  `json:"usedBytes"`
+	MaxBytes     int64  `json:"maxBytes"`
+	ProcessBytes int64  `json:"processBytes"`
+	Full         bool   `json:"full"`
+	Keys         int    `json:"keys"`
+	RefusedCalls int64  `json:"refusedCalls"`
+}
+
+func memoryOf(o *service.Overview) *memorySection {
+	section := new(memorySection)
+	var fullest *service.MemoryStatus
+	keysByShard := make(map[int]int)
+	for addr, node := range answers(o) {
+		if fullest == nil || isFuller(&node.Memory, fullest) {
+			fullest, section.Node = &node.Memory, addr
+			section.UsedBytes, section.MaxBytes, section.ProcessBytes = fullest.Used, fullest.Max, fullest.Process
+		}
+		section.Full = section.Full || node.Memory.Full
+		section.RefusedCalls += node.Memory.RefusedCalls
+		for shard, keys := range node.ShardKeys {
+			keysByShard[shard] = max(keysByShard[shard], keys)
+		}
+	}
+	for _, keys := range keysByShard {
+		section.Keys += keys
+	}
+	return section
+}
+
+func isFuller(a, b *service.MemoryStatus) bool {
+	share := func(m *service.MemoryStatus) float64 {
+		if m.Max == 0 {
+			return 0
+		}
+		return float64(m.Used) / float64(m.Max)
+	}
+	return share(a) > share(b) || share(a) == share(b) && a.Used > b.Used
 }
 
 type persistenceSection struct {
@@ -125,22 +163,24 @@ type persistenceSection struct {
 	BackupAgeSeconds *float64 `json:"backupAgeSeconds"`
 }
 
-func persistenceOf(s *service.Status) *persistenceSection {
-	disk := s.Disk
-	if s.Cluster != nil {
-		return &persistenceSection{Mode: "cluster"}
+func persistenceOf(o *service.Overview) *persistenceSection {
+	section := &persistenceSection{Mode: "off"}
+	for _, node := range answers(o) {
+		section.Failing = section.Failing || node.DiskErr != ""
 	}
+	if o.Local.Cluster != nil {
+		section.Mode = "cluster"
+	}
+	disk := o.Local.Disk
 	if disk == nil {
-		return &persistenceSection{Mode: "off"}
+		return section
 	}
-	section := &persistenceSection{
-		Mode: "interval", Failing: disk.Err != nil, LagSeconds: disk.Lag.Seconds(), WrittenBytes: disk.WrittenBytes, BackingUp: disk.Saving,
-	}
+	section.Mode, section.LagSeconds, section.WrittenBytes, section.BackingUp = "interval", disk.Lag.Seconds(), disk.WrittenBytes, disk.Saving
 	if disk.Always {
 		section.Mode = "always"
 	}
 	// With no backup, SavedAt is the end of the load, which comes before the uptime starts.
-	if age := time.Since(disk.SavedAt); age < s.Uptime {
+	if age := time.Since(disk.SavedAt); age < o.Local.Uptime {
 		section.BackupAgeSeconds = new(age.Seconds())
 	}
 	return section
@@ -149,65 +189,17 @@ func persistenceOf(s *service.Status) *persistenceSection {
 type clientsSection struct {
 	Connected int   `json:"connected"`
 	Max       int   `json:"max"`
+	Full      bool  `json:"full"`
 	Rejected  int64 `json:"rejected"`
-	Commands  int64 `json:"commands"`
-	Errors    int64 `json:"errors"`
 }
 
-func clientsOf(s *service.Status) *clientsSection {
-	section := &clientsSection{Connected: s.Clients, Max: s.MaxClients, Rejected: s.Rejected, Commands: s.Commands}
-	for _, n := range &s.Errors {
-		section.Errors += n
-	}
-	return section
-}
-
-type keysSection struct {
-	Minutes int      `json:"minutes"`
-	Keys    []keyRow `json:"keys,omitempty"`
-}
-
-type keyRow struct {
-	Key   string `json:"key"`
-	Count int64  `json:"count"`
-}
-
-func mostRefused(source Source, shadow bool) *keysSection {
-	section := &keysSection{Minutes: engine.TopMinutes}
-	for _, top := range source.MostRefused(tableRows, shadow) {
-		section.Keys = append(section.Keys, keyRow{visible(top.Key), top.Count})
-	}
-	return section
-}
-
-type rulesSection struct {
-	Count   int       `json:"count"`
-	Busiest []ruleRow `json:"busiest,omitempty"`
-	// Unused counts the rules that have decided nothing here. FirstUnused has the patterns of a few.
-	Unused      int      `json:"unused"`
-	FirstUnused []string `json:"firstUnused,omitempty"`
-}
-
-type ruleRow struct {
-	Pattern string   `json:"pattern"`
-	Limits  []string `json:"limits"`
-	outcomes
-}
-
-func rulesOf(s *service.Status) *rulesSection {
-	if s.Rules == nil {
-		return nil
-	}
-	used := usedRules(s.Rules)
-	slices.SortStableFunc(used, func(a, b usedRule) int { return cmp.Compare(b.total(), a.total()) })
-	section := &rulesSection{Count: len(s.Rules), Unused: len(s.Rules) - len(used)}
-	for _, rule := range s.Rules {
-		if len(section.FirstUnused) < tableRows && rule.Outcomes() == (engine.Outcomes{}) {
-			section.FirstUnused = append(section.FirstUnused, visible(rule.Pattern))
-		}
-	}
-	for _, rule := range used[:min(tableRows, len(used))] {
-		section.Busiest = append(section.Busiest, ruleRow{visible(rule.Pattern), rule.Lines(), outcomes(rule.decided)})
+func clientsOf(o *service.Overview) *clientsSection {
+	section := new(clientsSection)
+	for _, node := range answers(o) {
+		section.Connected += node.Clients.Open
+		section.Max += node.Clients.Max
+		section.Rejected += node.Clients.Rejected
+		section.Full = section.Full || node.Clients.Full
 	}
 	return section
 }

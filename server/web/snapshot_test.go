@@ -2,14 +2,15 @@ package web
 
 import (
 	"errors"
+	"net/http/httptest"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"rlserver/engine"
 	"rlserver/internal/service"
+	"rlserver/persist"
 )
 
 func TestSnapshotOfALoadingServer(t *testing.T) {
@@ -17,65 +18,55 @@ func TestSnapshotOfALoadingServer(t *testing.T) {
 }
 
 func TestSnapshotOfAServerInTrouble(t *testing.T) {
-	source := busySource(t)
-	source.status.NotReady = errors.New("the server is stopping")
-	source.refused = []engine.KeyCount{{Key: "login:ada", Count: 9}, {Key: "\xff", Count: 5}}
-	source.shadow = []engine.KeyCount{{Key: "api:acme", Count: 15}}
+	o := &service.Overview{
+		At: time.UnixMilli(1000), Rate: &service.Traffic{Admitted: 1.5, Refused: 2, WouldRefuse: 3, Commands: 4, Errors: 5},
+		Local: service.Status{
+			Version: "v1", Uptime: time.Hour, NotReady: errors.New("the server is stopping"),
+			Disk: &persist.Status{Lag: 1500 * time.Millisecond, WrittenBytes: 10},
+		},
+		Nodes: []service.Node{{Status: &service.NodeStatus{
+			NotReady: "the server is stopping", DiskErr: "disk full", Counts: service.Traffic{WouldRefuse: 15}, ShardKeys: []int{12},
+			Memory:  service.MemoryStatus{Used: 1024, Max: 3072, Process: 4096, RefusedCalls: 2},
+			Clients: service.ClientsStatus{Open: 3, Max: 4, Rejected: 6},
+			Refused: []service.TopKey{{Key: []byte("login:ada"), Count: 9}}, WouldRefuse: []service.TopKey{{Key: []byte("api:acme"), Count: 15}},
+		}}},
+	}
+	w := httptest.NewRecorder()
+	writeJSON(w, snapshotOf(o, admin))
 	assert.JSONEq(t, `{
 		"version": "v1", "state": "unready", "uptimeSeconds": 3600,
 		"problems": [
-			{"title": "Commands on keys are failing.", "cause": "the server is stopping"},
-			{"title": "Changes are not reaching the disk.", "cause": "disk full"},
-			{"title": "The rules file is bad, so the last good rules stay in force.", "cause": "line 2: no limit"}
+			{"impairs": true, "title": "Commands on keys are failing.", "cause": "the server is stopping"},
+			{"impairs": true, "title": "Changes are not reaching the disk.", "advice": "Check the disk and its free space.", "cause": "disk full"}
 		],
-		"decisions": {"admitted": 29, "refused": 14, "wouldRefuse": 15},
-		"memory": {"keys": 12, "usedBytes": 1024, "maxBytes": 4096, "refusedCalls": 2},
+		"decisions": {"atMs": 1000, "hasShadow": true, "perSecond": {"admitted": 1.5, "refused": 2, "wouldRefuse": 3, "commands": 4, "errors": 5}},
+		"memory": {"keys": 12, "usedBytes": 1024, "maxBytes": 3072, "processBytes": 4096, "full": false, "refusedCalls": 2},
 		"persistence": {"mode": "interval", "failing": true, "lagSeconds": 1.5, "writtenBytes": 10, "backingUp": false, "backupAgeSeconds": null},
-		"clients": {"connected": 3, "max": 4, "rejected": 6, "commands": 7, "errors": 35},
-		"refused": {"minutes": 5, "keys": [{"key": "login:ada", "count": 9}, {"key": "\"\\xff\"", "count": 5}]},
-		"shadow": {"minutes": 5, "keys": [{"key": "api:acme", "count": 15}]},
-		"rules": {
-			"count": 10000, "busiest": [{"pattern": "7:*", "limits": ["sliding 1 1d"], "admitted": 1, "refused": 2, "wouldRefuse": 0}],
-			"unused": 9999,
-			"firstUnused": ["0:*", "1000:*", "1001:*", "1002:*", "1003:*", "1004:*", "1005:*", "1006:*", "1007:*", "1008:*"]
-		}
-	}`, get(showing(source, Config{}), "/status.json").Body.String())
+		"clients": {"connected": 3, "max": 4, "full": false, "rejected": 6},
+		"refused": {"minutes": 5, "keys": [{"key": "login:ada", "count": 9}]},
+		"shadow": {"minutes": 5, "keys": [{"key": "api:acme", "count": 15}]}
+	}`, w.Body.String())
 }
 
 func TestWhatIsNotInUseHasNoSection(t *testing.T) {
-	snap := takeSnapshot(new(fakeSource))
+	snap := newSite(t, siteSetup{}).snapshot()
 	assert.Equal(t, "ready", snap.State)
 	assert.Equal(t, "off", snap.Persistence.Mode)
 	assert.Empty(t, snap.Problems)
+	assert.Empty(t, snap.Lacking)
 	assert.Nil(t, snap.Shadow)
 	assert.Nil(t, snap.Rules)
+	assert.Nil(t, snap.Cluster)
 }
 
 func TestABackupSinceTheStartHasAnAge(t *testing.T) {
-	source := busySource(t)
-	source.status.Disk.SavedAt = time.Now().Add(-time.Minute)
-	age := takeSnapshot(source).Persistence.BackupAgeSeconds
+	disk := &persist.Status{BackupStatus: persist.BackupStatus{SavedAt: time.Now().Add(-time.Minute)}}
+	age := persistenceOf(&service.Overview{Local: service.Status{Uptime: time.Hour, Disk: disk}}).BackupAgeSeconds
 	require.NotNil(t, age)
 	assert.GreaterOrEqual(t, *age, 60.0)
 }
 
-func TestOnlyTheBusiestRulesAreListed(t *testing.T) {
-	calls := make(map[int]int)
-	for rule := range 15 {
-		calls[rule] = rule
-	}
-	var patterns []string
-	for _, row := range rulesOf(&service.Status{Rules: numberedRules(t, 20, calls)}).Busiest {
-		patterns = append(patterns, row.Pattern)
-	}
-	assert.Equal(t, []string{"14:*", "13:*", "12:*", "11:*", "10:*", "9:*", "8:*", "7:*", "6:*", "5:*"}, patterns)
-}
-
-func TestAClockInDoubtHasABannerAndAMetric(t *testing.T) {
+func TestAClockInDoubtHasAMetric(t *testing.T) {
 	source := &fakeSource{status: service.Status{ClockDoubt: -90 * time.Second}}
-	problems := takeSnapshot(source).Problems
-	require.Len(t, problems, 1)
-	assert.Equal(t, "The clock is in doubt.", problems[0].Title)
-	assert.Contains(t, problems[0].Cause, "is 1m30s behind the date")
 	assert.Contains(t, get(showing(source, Config{}), "/metrics").Body.String(), "\nrlserver_clock_doubt_seconds -90\n")
 }

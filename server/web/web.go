@@ -12,7 +12,6 @@ import (
 	"net/http"
 	"sync/atomic"
 
-	"rlserver/engine"
 	"rlserver/internal/acl"
 	"rlserver/internal/service"
 )
@@ -21,7 +20,8 @@ import (
 type Source interface {
 	Status() service.Status
 	Ready() error
-	MostRefused(n int, shadow bool) []engine.KeyCount
+	Overview(keyPatterns [][]byte) *service.Overview
+	LookUp(db int, key []byte) (service.KeyStatus, error)
 }
 
 // Config configures a Handler. Every field may be left zero.
@@ -93,8 +93,12 @@ type loading struct{ version string }
 func (l loading) Status() service.Status {
 	return service.Status{Version: l.version, NotReady: errLoading}
 }
-func (loading) Ready() error                            { return errLoading }
-func (loading) MostRefused(int, bool) []engine.KeyCount { return nil }
+
+func (loading) Ready() error { return errLoading }
+
+func (l loading) Overview([][]byte) *service.Overview { return &service.Overview{Local: l.Status()} }
+
+func (loading) LookUp(int, []byte) (service.KeyStatus, error) { return service.KeyStatus{}, errLoading }
 
 // isLoading reports whether s is the stand-in's, whose zeros are not measurements.
 func isLoading(s *service.Status) bool { return errors.Is(s.NotReady, errLoading) }

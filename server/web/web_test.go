@@ -10,7 +10,7 @@ import (
 
 var (
 	openPaths = []string{"/healthz", "/readyz", "/metrics"}
-	pagePaths = []string{"/", "/status.json", "/assets/status.js"}
+	pagePaths = []string{"/", "/status.json", "/key.json?key=a", "/assets/status.js"}
 )
 
 func TestAliveThroughoutAndReadyOnlyWhenTheSourceIs(t *testing.T) {

@@ -1,44 +1,37 @@
 // Charts of rates. The server keeps no history, so they start when the page opens.
 
-import { setChildren, setText } from "./dom.js";
+import { el } from "./dom.js";
 import { duration, short } from "./format.js";
 
 const keptSeconds = 300;
-// A longer wait between samples is drawn as a gap: nobody saw what happened in it.
+// A longer wait between points is drawn as a gap: nobody saw what happened in it.
 const longestStepSeconds = 5;
 
-// Rates turns counts, sampled now and then, into changes per second.
+// Rates keeps the rates that the server has given.
 export class Rates {
   // Each run is an unbroken list of points, {at, rates}.
   runs = [];
-  #last;
+  // now is the time of the latest figures, in seconds.
+  now = 0;
+  #atMs;
+  #broken = true;
 
-  // add measures by the server's uptime, so that a slow reply does not bend a rate.
-  add(counts, uptime) {
-    const at = Date.now() / 1000;
-    const last = this.#last;
-    this.#last = { counts, uptime, at };
-    if (!last || uptime <= last.uptime || at - last.at > longestStepSeconds) {
-      this.runs.push([]);
-    } else {
-      const rate = (name) => Math.max(counts[name] - last.counts[name], 0) / (uptime - last.uptime);
-      this.runs.at(-1).push({ at, rates: Object.fromEntries(Object.keys(counts).map((name) => [name, rate(name)])) });
+  // add takes null for rates that the server does not know, and leaves a gap there.
+  add(atMs, rates) {
+    if (atMs === this.#atMs) return;
+    const at = Date.now() / 1000; // the server's clock may be set back
+    if (rates) {
+      if (this.#broken || at - this.now > longestStepSeconds) this.runs.push([]);
+      this.runs.at(-1).push({ at, rates });
     }
-    this.runs = this.runs
-      .map((run) => run.filter((point) => at - point.at <= keptSeconds))
-      .filter((run, i, runs) => run.length > 0 || i === runs.length - 1);
-  }
-
-  // latest is undefined until there are two samples to compare.
-  latest(name) {
-    return this.runs.at(-1).at(-1)?.rates[name];
+    [this.#atMs, this.now, this.#broken] = [atMs, at, !rates];
+    this.runs = this.runs.map((run) => run.filter((point) => at - point.at <= keptSeconds)).filter((run) => run.length > 0);
   }
 }
 
 // drawChart draws the named rates, each in the colour of the class of its name.
-export function drawChart(figure, { runs }, names) {
+export function drawChart(figure, { runs, now }, names) {
   const points = runs.flat();
-  const now = points.at(-1)?.at ?? 0;
   const span = Math.max(Math.ceil((now - (points[0]?.at ?? now)) / 60), 1) * 60;
   const top = roundUp(Math.max(2, ...points.flatMap((point) => names.map((name) => point.rates[name]))));
   const x = (point) => (100 - ((now - point.at) / span) * 100).toFixed(2);
@@ -65,9 +58,7 @@ function roundUp(n) {
 }
 
 function axis(name, labels) {
-  const element = Object.assign(document.createElement("div"), { className: name });
-  setChildren(element, "span", labels, setText);
-  return element;
+  return el("div", { class: name }, labels.map((label) => el("span", {}, label)));
 }
 
 function svg(tag, attributes) {

@@ -1,10 +1,21 @@
-// Numbers as the page writes them.
+// Numbers and times as the page writes them.
 
 const whole = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
 const rounded = new Intl.NumberFormat("en", { maximumSignificantDigits: 3, notation: "compact" });
 
 export const count = (n) => whole.format(n);
 export const short = (n) => rounded.format(n);
+
+// rate takes null or undefined for one that is not known.
+export const rate = (n) => (typeof n === "number" ? count(n) : "–");
+
+// date gives a time in the reader's zone, with its day unless that is today.
+export function date(ms, nowMs) {
+  const time = new Date(ms);
+  if (Number.isNaN(time.getTime())) return "the far future";
+  const isToday = time.toDateString() === new Date(nowMs).toDateString();
+  return time.toLocaleString(undefined, isToday ? { timeStyle: "medium" } : { dateStyle: "medium", timeStyle: "short" });
+}
 
 export function bytes(n) {
   const units = ["B", "KiB", "MiB", "GiB", "TiB"];

@@ -2,96 +2,117 @@
 // that has that id. It is called with the element, the field and the whole snapshot.
 
 import { Rates, drawChart } from "./chart.js";
-import { setChildren, setRows, setShare, setText } from "./dom.js";
-import { bytes, count, duration } from "./format.js";
+import { el, render, setText } from "./dom.js";
+import { bytes, count, duration, rate } from "./format.js";
+import { linkTo } from "./lookup.js";
+import { bar, facts, heading, name, pill, table } from "./parts.js";
 
 const rates = new Rates();
 
-export function decisions(row, counts, { uptimeSeconds }) {
-  rates.add(counts, uptimeSeconds);
-  for (const name of Object.keys(counts)) {
-    const rate = rates.latest(name);
-    setText(row.querySelector(`p.${name} b`), rate === undefined ? "–" : count(rate));
+export function decisions(row, { atMs, perSecond, hasShadow }) {
+  rates.add(atMs, perSecond);
+  for (const outcome of ["admitted", "refused", "wouldRefuse"]) {
+    setText(row.querySelector(`p.${outcome} b`), rate(perSecond?.[outcome]));
   }
-  const hasShadow = counts.wouldRefuse > 0;
   row.querySelector("p.wouldRefuse").hidden = !hasShadow;
   const [admittedChart, refusedChart] = row.querySelectorAll(".chart");
   drawChart(admittedChart, rates, ["admitted"]);
   drawChart(refusedChart, rates, hasShadow ? ["wouldRefuse", "refused"] : ["refused"]);
 }
 
-export function memory(section, { keys, usedBytes, maxBytes, refusedCalls }) {
-  const share = maxBytes ? usedBytes / maxBytes : 0;
-  setHeadline(section, bytes(usedBytes), maxBytes ? `of ${bytes(maxBytes)}` : "with no cap");
-  section.classList.toggle("bad", share >= 0.85);
-  const gauge = section.querySelector(".gauge");
-  gauge.hidden = !maxBytes;
-  setShare(gauge, share);
-  setRows(section, [["Keys", count(keys)], ["Calls refused for memory", count(refusedCalls)]]);
+export function refused(section, top) {
+  topKeys(section, top, "Most refused keys", "Nothing has been refused.");
+}
+
+export function shadow(section, top) {
+  topKeys(section, top, "Shadow limits would refuse", "Nothing would have been refused.");
+}
+
+function topKeys(section, { minutes, keys }, title, ifNone) {
+  const item = (top) => el("li", {},
+    el("a", { class: "name", href: linkTo(top.key) }, top.key),
+    top.rule && el("span", { class: "rule" }, "rule ", name(top.rule)),
+    el("span", { class: "count" }, count(top.count)),
+    bar(top.count / keys[0].count),
+  );
+  render(section, heading(title, `last ${minutes} minutes`), keys ? el("ol", { class: "keys" }, keys.map(item)) : empty(ifNone));
+}
+
+export function rules(section, { minutes, count: inForce, ranked, unused, firstUnused }) {
+  const figure = (n, tone) => el("span", { class: n > 0 ? tone : "none" }, count(n));
+  const row = (rule) => [
+    name(rule.pattern), el("span", { class: "limits" }, rule.limits.join("\n")),
+    figure(rule.refused, "toned refused"), figure(rule.wouldRefuse, "toned wouldRefuse"), figure(rule.admitted),
+  ];
+  render(section,
+    heading("Rules, by refusals", `last ${minutes} minutes · ${count(inForce)} in force`),
+    ranked ? table(["Pattern", "Limits", "Refused", "Would refuse", "Admitted"], ranked.map(row)) : empty("No call has been decided by a rule."),
+    firstUnused && el("p", { class: "unused" },
+      "Never matched since the start: ",
+      firstUnused.map((pattern) => [name(pattern), " "]),
+      unused > firstUnused.length && `and ${count(unused - firstUnused.length)} more`,
+    ),
+  );
+}
+
+export function memory(section, { node, usedBytes, maxBytes, processBytes, full, keys, refusedCalls }) {
+  const share = usedBytes / maxBytes;
+  render(section,
+    heading("Memory", node && `fullest node, ${node}`),
+    headline(bytes(usedBytes), maxBytes ? `of ${bytes(maxBytes)} for keys` : "with no cap", full),
+    maxBytes > 0 && bar(share, full ? "bad" : share >= 0.85 ? "warn" : "good"),
+    facts([["Keys", count(keys)], ["Calls refused for memory", count(refusedCalls)]]),
+    processBytes > maxBytes && note(`--maxmemory is ${bytes(processBytes)}; the process itself needs ${bytes(processBytes - maxBytes)} of that.`),
+  );
+}
+
+export function clients(section, { connected, max, full, rejected }, { decisions: { perSecond }, cluster }) {
+  render(section,
+    heading("Clients", cluster && "on all nodes"),
+    headline(count(connected), `of ${count(max)}`, full),
+    bar(connected / max, full ? "bad" : "good"),
+    facts([["Commands a second", rate(perSecond?.commands)], ["Error replies a second", rate(perSecond?.errors)], ["Turned away", count(rejected)]]),
+  );
 }
 
 export function persistence(section, { mode, failing, lagSeconds, writtenBytes, backingUp, backupAgeSeconds }) {
-  section.classList.toggle("bad", failing);
-  if (mode === "off") {
-    setHeadline(section, "Off", "without --dir");
-    setRows(section, [["A restart forgets every count."]]);
-    return;
-  }
-  if (mode === "cluster") {
-    setHeadline(section, "On", "in a cluster");
-    setRows(section, [["Each change is on two disks before its reply."]]);
-    return;
-  }
+  const how = { off: "without --dir", cluster: "in a cluster", always: "synced before each reply", interval: "synced in the background" };
+  const promises = { off: "A restart forgets every count.", cluster: "Each change is on two disks before its reply." };
   const lastBackup = backupAgeSeconds === null ? "none since the start" : `${duration(backupAgeSeconds)} ago`;
-  setHeadline(section, failing ? "Failing" : "On", mode === "always" ? "synced before each reply" : "synced in the background");
-  setRows(section, [
-    ["Lag", duration(lagSeconds)],
-    ["Written", bytes(writtenBytes)],
-    ["Last backup", backingUp ? "under way" : lastBackup],
-  ]);
-}
-
-export function clients(section, { connected, max, rejected, commands, errors }) {
-  setHeadline(section, count(connected), `of ${count(max)}`);
-  section.classList.toggle("bad", connected >= max);
-  setRows(section, [["Commands", count(commands)], ["Error replies", count(errors)], ["Turned away", count(rejected)]]);
-}
-
-export { topKeys as refused, topKeys as shadow };
-
-function topKeys(section, { minutes, keys = [] }) {
-  setText(section.querySelector("small"), `last ${minutes} minutes`);
-  setRows(section, keys.map((top) => [top.key, count(top.count)])).forEach((row, i) => {
-    row.title = keys[i].key;
-    setShare(row, keys[i].count / keys[0].count);
-  });
-}
-
-export function rules(section, { count: inForce, busiest = [], unused, firstUnused = [] }) {
-  setText(section.querySelector("small"), `${count(inForce)} in force`);
-  setRows(section, busiest.map((rule) => [
-    rule.pattern, rule.limits.join("\n"), count(rule.admitted), count(rule.refused), count(rule.wouldRefuse),
-  ]));
-  const never = section.querySelector(".unused");
-  never.hidden = unused === 0;
-  const shown = unused > firstUnused.length ? `the first ${firstUnused.length} of ${count(unused)}` : count(unused);
-  setText(never.querySelector("small"), `${shown}, since this server started`);
-  setChildren(never.querySelector("ul"), "li", firstUnused, setText);
+  render(section,
+    heading("Persistence"),
+    headline(failing ? "Failing" : mode === "off" ? "Off" : "On", how[mode], failing),
+    promises[mode]
+      ? note(promises[mode])
+      : facts([["Lag", duration(lagSeconds)], ["Written", bytes(writtenBytes)], ["Last backup", backingUp ? "under way" : lastBackup]]),
+  );
 }
 
 export function cluster(section, { shards, nodes }) {
-  setText(section.querySelector("small"), `${shards} ${shards === 1 ? "shard" : "shards"}; decisions are counted on their leaders`);
-  setRows(section, nodes.map(({ address, state, leads = [], follows = [], lag }) => [
-    address, state, shardList(leads), shardList(follows), count(lag),
-  ]));
+  render(section,
+    heading("Cluster", `${shards} ${shards === 1 ? "shard" : "shards"}`),
+    table(["Node", "State", "Leads", "Follows", "Decisions/s", "Memory", "Clients", "Up for"], nodes.map(nodeRow)),
+  );
+}
+
+function nodeRow({ address, self, state, removed, leads, follows, lag, figures }) {
+  const tone = { up: "good", down: "bad" }[state] ?? "warn";
+  const node = [
+    [name(address), self && aside("this node")],
+    [pill(tone, state), removed && aside("removed")],
+    shardList(leads),
+    [shardList(follows), lag && aside(`lag ${count(lag)}`)],
+  ];
+  if (!figures) return [...node, "–", "–", "–", "–"];
+  const { perSecond, usedBytes, clients, uptimeSeconds, version } = figures;
+  const decided = perSecond && perSecond.admitted + perSecond.refused + perSecond.wouldRefuse;
+  return [...node, rate(decided), bytes(usedBytes), count(clients), [duration(uptimeSeconds), aside(version)]];
 }
 
 // A bare 0 would read as a count.
-function shardList(numbers) {
-  return numbers.map((n) => `#${n}`).join(", ") || "–";
-}
+const shardList = (numbers) => numbers?.map((n) => `#${n}`).join(" ") ?? "–";
 
-function setHeadline(section, figure, words) {
-  setText(section.querySelector(".headline b"), figure);
-  setText(section.querySelector(".headline span"), words);
-}
+const headline = (figure, words, isBad) => el("p", { class: "headline" }, el("b", { class: isBad && "toned bad" }, figure), " ", words);
+const aside = (text) => [" ", el("small", {}, text)];
+const note = (text) => el("p", { class: "note" }, text);
+const empty = (text) => el("p", { class: "empty" }, text);
