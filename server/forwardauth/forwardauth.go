@@ -102,6 +102,9 @@ func (h *Handler) authenticate(r *http.Request) *acl.User {
 // decide sets the headers of the answer, and returns its status.
 func (h *Handler) decide(answer http.Header, r *http.Request, user *acl.User, c *call) int {
 	inForce := h.service.Limiter.Rules()
+	if inForce == nil && h.service.Ready() != nil { // a node may be waiting for its cluster's rules
+		return http.StatusServiceUnavailable
+	}
 	if len(inForce.Routes()) == 0 {
 		h.service.Warnings.Warn("/auth admits every request: give --rules a file with [[routes]]")
 		return http.StatusOK

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"fmt"
 	"io"
+	"log/slog"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -17,6 +18,7 @@ import (
 	"rlserver/engine"
 	"rlserver/engine/enginetest"
 	"rlserver/engine/limit"
+	"rlserver/internal/acl"
 	"rlserver/internal/keyspace"
 	"rlserver/internal/resptest"
 	"rlserver/internal/service"
@@ -189,10 +191,24 @@ func TestAWrongTokenAdmitsNothingAndIsLogged(t *testing.T) {
 	assert.Equal(t, "200 1", plainFixture(t).ask("POST /login", "Rlserver-Token: any"), "with no password")
 }
 
+func TestAUserDecidesOnlyOnItsOwnKeys(t *testing.T) {
+	users := acl.WithPassword("", slog.New(slog.DiscardHandler))
+	_, err := users.Open(writeFile(t, "user default off\nuser edge on >secret ~login:* +@ratelimit\nuser reader on >secret ~* +get\n"))
+	require.NoError(t, err)
+	f := newFixture(t, service.Config{Users: users}, nil)
+	assert.Equal(t, "401", f.ask("POST /login"))
+	assert.Equal(t, "403", f.ask("POST /login", "Rlserver-Token: reader:secret"))
+	assert.Equal(t, "403", f.ask("GET /both", "Rlserver-Token: edge:secret"))
+	assert.Equal(t, "200 1", f.ask("POST /login", "Rlserver-Token: edge:secret"), "none of those was charged")
+	assert.Contains(t, f.log.String(), "may not use")
+}
+
 func TestAProxyThatCanLimitNothingIsLogged(t *testing.T) {
 	f := newFixture(t, service.Config{Rules: rules.NoFile()}, nil)
 	assert.Equal(t, "200", f.ask("POST /login"))
 	assert.Contains(t, f.log.String(), "[[routes]]")
+	f.service.Stop()
+	assert.Equal(t, "503", f.ask("POST /login"), "a node that is not ready may not have been given the rules")
 
 	f = plainFixture(t)
 	assert.Equal(t, "200", f.answer(f.request("GET /auth", "X-Forwarded-Uri: /login")))
