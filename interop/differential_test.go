@@ -27,7 +27,8 @@ func inBothProtocols(t *testing.T, test func(t *testing.T, dial func() pair)) {
 	t.Helper()
 	for _, protocol := range []string{"2", "3"} {
 		t.Run("RESP"+protocol, func(t *testing.T) {
-			ours, theirs := start(t, rlserver), start(t, "redis-server", "--save", "")
+			// Redis keeps a hash in order only while its values are short, and HINCRBYFLOAT can make long ones.
+			ours, theirs := start(t, rlserver), start(t, "redis-server", "--save", "", "--hash-max-listpack-value", "8192")
 			require.Contains(t, theirs.dial().Do("INFO server"), "redis_version:8.8.")
 			test(t, func() pair {
 				p := pair{ours.dial(), theirs.dial()}
@@ -125,7 +126,7 @@ func compare(t *testing.T, s stream, pairs [2]pair) {
 
 func TestStreamsCoverEveryCommandThatRedisHas(t *testing.T) {
 	// These describe the server or the connection, or have a test of their own here.
-	elsewhere := strings.Fields("hello auth quit reset info config time flushdb flushall cluster readonly readwrite save bgsave lastsave subscribe")
+	elsewhere := strings.Fields("hello auth quit reset info config time flushdb flushall cluster readonly readwrite save bgsave lastsave subscribe acl memory slowlog latency")
 	for _, entry := range start(t, rlserver).dial().Call("COMMAND").Items {
 		name := entry.Items[0].Text
 		inStream := slices.ContainsFunc(templates, func(template string) bool { return strings.EqualFold(strings.Fields(template)[0], name) })

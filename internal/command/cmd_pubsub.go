@@ -77,7 +77,11 @@ func confirm(c *Context, what string, channel *string) {
 }
 
 func publish(c *Context, args [][]byte) error {
-	c.out.Int(int64(c.service.config.Broker.Count(args[1])))
+	listeners := c.service.config.Broker.Count(args[1])
+	c.out.Int(int64(listeners))
+	if listeners == 0 && c.service.config.Cluster == nil { // in a cluster, another node may have some
+		return nil
+	}
 	m, deliver := pubsub.Message{Channel: string(args[1]), Text: string(args[2])}, c.site.Publish
 	c.tx.Then(func() { deliver(m) })
 	return nil

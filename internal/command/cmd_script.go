@@ -186,7 +186,7 @@ func (c *Context) owns(keys []engine.Key) bool {
 }
 
 // CountError implements script.Host.
-func (h *scriptHost) CountError(text string) { h.ctx.service.counters.countError(text) }
+func (h *scriptHost) CountError(text string) { h.ctx.service.CountError(text) }
 
 // Log implements script.Host.
 func (h *scriptHost) Log(level slog.Level, message string) {

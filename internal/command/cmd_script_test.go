@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -27,15 +26,6 @@ func TestScriptsMayNotUseCommandsThatNeedEveryShard(t *testing.T) {
 		assert.Regexp(t, "^-ERR a script runs on one shard, and '.*' needs all 3", string(out.Bytes()), command)
 	}
 	assert.Equal(t, []string{"*0"}, c.do("EVAL return(redis.call('KEYS','*')) 0"), "on one shard")
-}
-
-func TestAnErrorThatAScriptReturnsIsCounted(t *testing.T) {
-	f := newFixture(t)
-	replies := f.connect().do(`EVAL return(redis.error_reply('LIMITED\32x')) 0`, "EVAL return{redis.error_reply('x')} 0")
-	assert.Equal(t, []string{"-LIMITED x", "*1 -ERR x"}, replies)
-	counts := f.Stats().Errors
-	assert.EqualValues(t, 1, counts[slices.Index(ErrorCodes[:], "ERR")])
-	assert.EqualValues(t, 1, counts[slices.Index(ErrorCodes[:], "OTHER")])
 }
 
 // BenchmarkScripts times the baseline scripts, with no socket and no parsing.

@@ -33,7 +33,7 @@ func serverCommands() []*command {
 }
 
 func info(c *Context, args [][]byte) error {
-	c.postCount()
+	c.tally.post()
 	var held *engine.Tx
 	if c.atomic {
 		held = c.tx

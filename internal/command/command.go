@@ -31,6 +31,7 @@ type command struct {
 
 	group  string       // set by newCommandTable
 	parent *command     // likewise
+	index  int          // of its counters
 	acl    *acl.Command // likewise
 }
 
@@ -169,6 +170,7 @@ func newCommandTable() *commandTable {
 	t.add("connection", clientCommands())
 	t.add("server", serverCommands())
 	t.add("server", backupCommands())
+	t.add("server", diagnosticCommands())
 	t.add("server", transferCommands())
 	t.add("server", aclCommands())
 	t.add("cluster", clusterCommands())

@@ -49,10 +49,10 @@ type Context struct {
 	// rest is how long the client should be kept from its next command.
 	rest time.Duration
 
-	parser   parser
-	matches  *rules.Batch // nil until a pipeline has met many rules
-	script   scriptHost
-	unposted int64 // commands run since the last postCount
+	parser  parser
+	matches *rules.Batch // nil until a pipeline has met many rules
+	script  scriptHost
+	tally   tally
 
 	// These are kept so that a decision allocates nothing.
 	requests    *requests // nil until it is needed, to keep an idle connection small
@@ -76,7 +76,7 @@ func (c *Context) reused() *requests {
 // open readies c to run commands on a site.
 func (c *Context) open(s *Service, site *keyspace.Site, wire *resp.Writer) {
 	if c.service != s {
-		c.service, c.parser = s, parser{table: s.table}
+		c.service, c.parser, c.tally = s, parser{table: s.table}, s.counters.newTally()
 	}
 	c.site, c.tx, c.wire, c.out = site, site.Tx, wire, wire
 }
@@ -102,7 +102,7 @@ func (c *Context) tryAnswer(call *call) (needed int) {
 	case c.wire.Needed()-start <= resp.MaxBytes:
 		needed = c.wire.Needed() - start
 		c.wire.Truncate(start)
-		c.unposted--
+		c.tally.add(call.cmd, -1)
 	default:
 		c.replace(start, err)
 	}
@@ -143,8 +143,11 @@ func (c *Context) overflow() error {
 // invoke runs a call, whether it is from a client, a transaction or a script.
 func (c *Context) invoke(call *call) (err error) {
 	cmd := call.cmd
+	if cmd != c.tally.cmd {
+		return c.invokeFirst(call)
+	}
+	c.tally.calls++
 	c.cmd, c.keys = cmd, call.keys
-	c.unposted++
 	run := func() { err = cmd.run(c, call.args) }
 	switch {
 	case cmd.flags&ownLocking != 0:
@@ -153,7 +156,10 @@ func (c *Context) invoke(call *call) (err error) {
 			c.now = c.site.Engine.Now() // it may have been long
 		}
 	case cmd.flags&writes == 0:
-		c.tx.Run(call.locks, c.now, run)
+		c.tx.Run(call.locks, c.now, func() {
+			c.countLookups()
+			run()
+		})
 	default:
 		if full := c.tx.Change(call.locks, c.now, run); full != nil {
 			return full
@@ -166,11 +172,14 @@ func (c *Context) invoke(call *call) (err error) {
 }
 
 // fail writes an error for the client.
-func (c *Context) fail(err error) { c.service.writeError(c.wire, err) }
+func (c *Context) fail(err error) {
+	c.service.warnOfCrossSlot(c.cmd, err)
+	c.service.writeError(c.wire, err)
+}
 
 func (s *Service) writeError(w *resp.Writer, err error) {
 	text := errorText(err)
-	s.counters.countError(text)
+	s.CountError(text)
 	w.Error(text)
 	switch {
 	case errors.Is(err, engine.ErrFull):
@@ -185,13 +194,6 @@ func (c *Context) panicked(cause any, replyStart int) {
 	c.service.config.Logger.Error("a command panicked", "command", c.cmd.String(), "panic", cause, "stack", string(debug.Stack()))
 	c.out, c.atomic = c.wire, false
 	c.replace(replyStart, errors.New("internal error; see the server's log"))
-}
-
-// postCount adds to the shared count of commands. Doing so once a batch keeps it
-// off the path of a decision.
-func (c *Context) postCount() {
-	c.service.counters.commands.Add(c.unposted)
-	c.unposted = 0
 }
 
 // unwatchKeys ends the WATCH of c.tx.

@@ -31,7 +31,7 @@ func (j *job) Run(site *keyspace.Site) (awaitMemory func()) {
 	c.open(j.service, site, &j.replies)
 	c.now = site.Engine.Now()
 	needed := r.run(j)
-	c.postCount()
+	c.tally.post()
 	c.logAudits()
 	c.user, c.client = nil, nil
 	j.request, j.rest, c.rest = j.request[j.consumed:], c.rest, 0

@@ -54,7 +54,7 @@ func (c *Context) failed(call *call, err error) error {
 		return errStartAgain
 	}
 	call.locks |= engine.Locks(more)
-	c.unposted--
+	c.tally.add(call.cmd, -1)
 	return c.invoke(call)
 }
 

@@ -109,7 +109,7 @@ func (r *router) sendToLeader(call *call) error {
 func (r *router) runAcross(call *call) error {
 	r.session.flush()
 	r.ctx.keys = call.keys
-	r.ctx.unposted++
+	r.ctx.tally.add(call.cmd, 1)
 	return explain(call.cmd, call.cmd.across(r.ctx, call.args))
 }
 

@@ -80,6 +80,7 @@ func New(config Config) *Service {
 		sessions: make(map[*Session]struct{}),
 	}
 	config.Users.OnChange(s.wakeStaleSessions)
+	s.counters.init(s.table)
 	config.Keyspace.Handle(keyspace.Commands, func() keyspace.Handler { return &jobHandler{service: s} })
 	return s
 }

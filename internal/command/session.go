@@ -213,6 +213,7 @@ func (s *Session) send(replies []byte) {
 	if len(replies) == 0 || s.unreachable {
 		return
 	}
+	s.ctx.tally.outputBytes += int64(len(replies))
 	s.post()
 	if err := s.client.Send(replies); err != nil {
 		s.unreachable, s.ended = true, err

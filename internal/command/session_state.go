@@ -23,7 +23,7 @@ type clientState struct {
 // post publishes the connection's state. Doing so once a batch, not once a
 // command, keeps locks and shared counters off the path of a decision.
 func (s *Session) post() {
-	s.ctx.postCount()
+	s.ctx.tally.post()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.seen.db, s.seen.resp3, s.seen.last, s.seen.activeAt = int32(s.ctx.tx.DB()), s.wire.RESP3(), s.ctx.cmd, s.ctx.now

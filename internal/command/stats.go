@@ -1,48 +1,174 @@
 package command
 
 import (
-	"slices"
-	"strings"
 	"sync/atomic"
-)
+	"time"
 
-// ErrorCodes are the first words of error replies, as they are counted. The last
-// stands for all others, which scripts can make up.
-var ErrorCodes = [...]string{
-	"ERR", "WRONGTYPE", "OOM", "MISCONF", "NOAUTH", "WRONGPASS", "NOSCRIPT", "NORULE", "EXECABORT",
-	"CLUSTERDOWN", "CROSSSLOT", "UNCERTAIN", "OTHER",
-}
+	"rlserver/engine"
+)
 
 // Stats is what a Service has counted.
 type Stats struct {
 	Commands, UnknownCommands int64
 	UnknownByName             map[string]int64
-	// Errors counts error replies, for each of ErrorCodes.
-	Errors [len(ErrorCodes)]int64
+	// ByCommand has the commands that have been run, in the order of the table.
+	ByCommand []CommandStats
+	// Errors counts error replies, for each of ErrorCodes. ScriptErrors tells apart
+	// those that are under the last.
+	Errors       [len(ErrorCodes)]int64
+	ScriptErrors map[string]int64
+	// Hits and Misses count the keys that commands which only read did and did not find.
+	Hits, Misses int64
+	// InputBytes and OutputBytes are the size of clients' commands and of the replies.
+	InputBytes, OutputBytes int64
 	// Scripts is how many are compiled.
 	Scripts int
 }
 
-type counters struct {
-	commands atomic.Int64
-	errors   [len(ErrorCodes)]atomic.Int64
+// CommandStats is how much one command has been used.
+type CommandStats struct {
+	Name  string
+	Calls int64
+	// Time is spent running it, any wait for its locks included. It is estimated from a
+	// sample if the command is run more than once in timeEvery.
+	Time time.Duration
 }
 
-func (c *counters) countError(text string) {
-	code, _, _ := strings.Cut(text, " ")
-	i := slices.Index(ErrorCodes[:], code)
-	if i < 0 {
-		i = len(ErrorCodes) - 1
-	}
-	c.errors[i].Add(1)
+const (
+	// counterStripes is how many sets of counters there are, so that cores seldom share one.
+	counterStripes = 16
+	// timeEvery is how often a stripe times a command. Reading the clock for every
+	// call would add half to the cost of a decision.
+	timeEvery = time.Millisecond
+)
+
+// counters are a Service's counts, but for those that Contexts have yet to post.
+type counters struct {
+	commands   []*command // by index
+	stripes    [counterStripes]counterStripe
+	lastStripe atomic.Uint32
+	errors     errorCounters
 }
+
+type counterStripe struct {
+	commands                              []commandCounter // by command.index
+	hits, misses, inputBytes, outputBytes atomic.Int64
+	_                                     [64]byte // keeps the next stripe off this cache line
+}
+
+type commandCounter struct {
+	calls, nanos atomic.Int64
+	// timedCalls is how many of the calls nanos stands for, and timedAt is when the last was timed.
+	timedCalls, timedAt atomic.Int64
+}
+
+func (c *counters) init(table *commandTable) {
+	c.commands, c.errors.ofScripts = table.withSubcommands(), make(map[string]*int64)
+	for i, cmd := range c.commands {
+		cmd.index = i
+	}
+	for i := range c.stripes {
+		c.stripes[i].commands = make([]commandCounter, len(c.commands))
+	}
+}
+
+func (c *counters) newTally() tally {
+	return tally{stripe: &c.stripes[c.lastStripe.Add(1)%counterStripes]}
+}
+
+// A tally is what a Context has counted and not yet posted to the shared counters.
+// Posting once for a run of calls to one command keeps them off the path of a decision.
+type tally struct {
+	stripe                  *counterStripe
+	cmd                     *command // nil after a post
+	calls                   int64
+	hits, misses            int64
+	inputBytes, outputBytes int64
+}
+
+// add counts calls to a command, or with a negative number takes some back.
+func (t *tally) add(cmd *command, calls int64) {
+	if cmd != t.cmd {
+		t.post()
+		t.cmd = cmd
+	}
+	t.calls += calls
+}
+
+func (t *tally) post() {
+	if t.calls != 0 {
+		t.stripe.commands[t.cmd.index].calls.Add(t.calls)
+	}
+	addUnlessZero(&t.stripe.hits, t.hits)
+	addUnlessZero(&t.stripe.misses, t.misses)
+	addUnlessZero(&t.stripe.inputBytes, t.inputBytes)
+	addUnlessZero(&t.stripe.outputBytes, t.outputBytes)
+	*t = tally{stripe: t.stripe}
+}
+
+func addUnlessZero(counter *atomic.Int64, n int64) {
+	if n != 0 {
+		counter.Add(n)
+	}
+}
+
+// invokeFirst is invoke for the first of a run of calls to one command. It times
+// the call if that is due, and takes the untimed calls before it to have been as long.
+func (c *Context) invokeFirst(call *call) error {
+	c.tally.add(call.cmd, 0)
+	counter, now := &c.tally.stripe.commands[call.cmd.index], c.now.Sub(engine.Instant{})
+	if (now - time.Duration(counter.timedAt.Load())).Abs() < timeEvery {
+		return c.invoke(call)
+	}
+	counter.timedAt.Store(int64(now))
+	start := time.Now()
+	err := c.invoke(call)
+	took := time.Since(start)
+	c.tally.post()
+	calls := counter.calls.Load()
+	counter.nanos.Add(int64(took) * max(0, calls-counter.timedCalls.Swap(calls)))
+	return err
+}
+
+// countLookups counts the keys of a command that only reads as hits and misses. It needs their locks.
+func (c *Context) countLookups() {
+	if c.cmd.flags&reads == 0 {
+		return
+	}
+	for _, key := range c.keys {
+		if c.tx.Type(key) == engine.None {
+			c.tally.misses++
+		} else {
+			c.tally.hits++
+		}
+	}
+}
+
+// CountInput counts bytes that a front end has read from the client.
+func (s *Session) CountInput(bytes int) { s.ctx.tally.inputBytes += int64(bytes) }
 
 // Stats returns the counts so far.
 func (s *Service) Stats() Stats {
-	stats := Stats{Commands: s.counters.commands.Load(), Scripts: s.scripts.Len()}
+	stats := Stats{Scripts: s.scripts.Len()}
 	stats.UnknownCommands, stats.UnknownByName = s.unknown.counts()
-	for i := range stats.Errors {
-		stats.Errors[i] = s.counters.errors[i].Load()
+	stats.Errors, stats.ScriptErrors = s.counters.errors.load()
+	stripes := &s.counters.stripes
+	for i := range stripes {
+		stats.Hits += stripes[i].hits.Load()
+		stats.Misses += stripes[i].misses.Load()
+		stats.InputBytes += stripes[i].inputBytes.Load()
+		stats.OutputBytes += stripes[i].outputBytes.Load()
+	}
+	for _, cmd := range s.counters.commands {
+		used := CommandStats{Name: cmd.String()}
+		for i := range stripes {
+			used.Calls += stripes[i].commands[cmd.index].calls.Load()
+			used.Time += time.Duration(stripes[i].commands[cmd.index].nanos.Load())
+		}
+		if used.Calls > 0 {
+			stats.Commands += used.Calls
+			stats.ByCommand = append(stats.ByCommand, used)
+		}
 	}
 	return stats
 }

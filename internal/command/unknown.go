@@ -1,9 +1,11 @@
 package command
 
 import (
+	"errors"
 	"log/slog"
 	"maps"
 	"regexp"
+	"slices"
 	"sync"
 
 	"rlserver/internal/ascii"
@@ -23,6 +25,10 @@ type unknownCommands struct {
 
 var commandName = regexp.MustCompile(`^[a-z][\w.|-]{0,47}$`)
 
+// probes are what clients and tools send to find out what kind of server this is.
+// Redis does not know them either.
+var probes = []string{"sentinel", "commandlog", "client|maint_notifications", "client|capa"}
+
 // note counts a call that resolve did not find, and logs it if it is the first.
 func (u *unknownCommands) note(commands *commandTable, args [][]byte) {
 	const enough = 64
@@ -30,8 +36,8 @@ func (u *unknownCommands) note(commands *commandTable, args [][]byte) {
 	if commands.find(args[0]) != nil {
 		name = ascii.AppendLower(append(name, '|'), args[1][:min(len(args[1]), enough)])
 	}
-	if string(name) == "client|maint_notifications" {
-		return // clients ask this of every server, and Redis does not know it either
+	if slices.Contains(probes, string(name)) {
+		return
 	}
 
 	u.mu.Lock()
@@ -43,6 +49,14 @@ func (u *unknownCommands) note(commands *commandTable, args [][]byte) {
 	if u.byName[string(name)]++; u.byName[string(name)] == 1 {
 		u.logger.Warn("a client sent a command that rlserver does not have; if its limiter fails open, it is not limiting",
 			"command", string(name))
+	}
+}
+
+// warnOfCrossSlot tells the operator if err is CROSSSLOT. A client that takes a cluster for one
+// server gets that for every call, so it is as bad as a command that the server lacks.
+func (s *Service) warnOfCrossSlot(cmd *command, err error) {
+	if errors.Is(err, errCrossSlot) || errors.Is(err, errSharedCrossSlot) {
+		s.warnings.Warn("a client named keys in several slots at once; if its limiter fails open, it is not limiting", "command", cmd.String())
 	}
 }
 

@@ -10,13 +10,14 @@ import (
 )
 
 var redisFunctions = map[string]function{
-	"call":         (&commandCall{raisesErrors: true}).run,
-	"pcall":        new(commandCall).run,
-	"error_reply":  errorReply,
-	"status_reply": statusReply,
-	"log":          redisLog,
-	"setresp":      setResp,
-	"sha1hex":      func(s state) int { text, _ := toText(s.value(1)); return s.returnText(sha1Hex(text)) },
+	"call":          (&commandCall{raisesErrors: true}).run,
+	"pcall":         new(commandCall).run,
+	"acl_check_cmd": aclCheckCmd,
+	"error_reply":   errorReply,
+	"status_reply":  statusReply,
+	"log":           redisLog,
+	"setresp":       setResp,
+	"sha1hex":       func(s state) int { text, _ := toText(s.value(1)); return s.returnText(sha1Hex(text)) },
 
 	// These only ever concerned how Redis replicates a script.
 	"replicate_commands": func(s state) int { return s.returns(lua.LTrue) },
@@ -40,6 +41,19 @@ func errorReply(s state) int {
 		message = "ERR " + message
 	}
 	return s.returns(s.vm.field("err", lua.LString(message)))
+}
+
+func aclCheckCmd(s state) int {
+	v := s.vm
+	if problem := v.readWords(s, nil); problem != "" {
+		return s.raise(v.field("err", lua.LString(problem)))
+	}
+	v.work(callWork)
+	may, err := v.host.MayCall(v.words)
+	if err != nil {
+		return s.raise(v.field("err", lua.LString("ERR "+err.Error())))
+	}
+	return s.returns(lua.LBool(may))
 }
 
 func statusReply(s state) int {

@@ -22,8 +22,9 @@ func (noHost) Call(_ [][]byte, out resp.Replier) error {
 	return nil
 }
 
-func (noHost) CountError(string)      {}
-func (noHost) Log(slog.Level, string) {}
+func (noHost) MayCall([][]byte) (bool, error) { return true, nil }
+func (noHost) CountError(string)              {}
+func (noHost) Log(slog.Level, string)         {}
 
 // run fails the test if a script meets a fault of ours, as opposed to its own.
 func run(t *testing.T, source string, args ...string) (reply string, err error) {

@@ -21,6 +21,8 @@ type Host interface {
 	// Call runs a command and writes its reply, which may be an error. If
 	// Call itself fails, the script is cut short. It must neither change nor keep args.
 	Call(args [][]byte, out resp.Replier) error
+	// MayCall reports whether the script's user may run a command. It must not keep args.
+	MayCall(args [][]byte) (bool, error)
 	// CountError is told of each error reply in the script's result. It must not keep text.
 	CountError(text string)
 	// Log records a message from redis.log.

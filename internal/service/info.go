@@ -17,10 +17,12 @@ import (
 	"rlserver/engine"
 	"rlserver/engine/limit"
 	"rlserver/internal/ascii"
-	"rlserver/internal/command"
 	"rlserver/internal/resp"
 	"rlserver/persist"
 )
+
+// commandStats is the one section that INFO leaves out by default.
+const commandStats = "Commandstats"
 
 var infoSections = []struct {
 	name  string
@@ -33,6 +35,7 @@ var infoSections = []struct {
 	{"Stats", (*report).stats},
 	{"Replication", func(r *report) { r.line("role:master\r\nconnected_slaves:0") }},
 	{"CPU", (*report).cpu},
+	{commandStats, (*report).commands},
 	{"Errorstats", (*report).errors},
 	{"Ratelimit", (*report).decisions},
 	{"Cluster", (*report).cluster},
@@ -44,15 +47,15 @@ func (s *Service) Info(held *engine.Tx, sections [][]byte) []byte {
 	asked := func(name string) bool {
 		return slices.ContainsFunc(sections, func(arg []byte) bool { return ascii.Is(arg, name) })
 	}
-	all := len(sections) == 0 || asked("default") || asked("all") || asked("everything")
+	usual, all := len(sections) == 0 || asked("default"), asked("all") || asked("everything")
 
 	txs := []*engine.Tx{held} // which must not wait for the locks of other shards
 	if held == nil {
 		txs = s.txs()
 	}
-	r := report{Service: s, Status: s.status(txs)}
+	r := report{Service: s, Status: s.status(txs), txs: txs}
 	for _, section := range infoSections {
-		if all || asked(section.name) {
+		if all || usual && section.name != commandStats || asked(section.name) {
 			if len(r.text) > 0 {
 				r.line("")
 			}
@@ -67,6 +70,7 @@ func (s *Service) Info(held *engine.Tx, sections [][]byte) []byte {
 type report struct {
 	*Service
 	Status Status
+	txs    []*engine.Tx
 	text   []byte
 }
 
@@ -93,6 +97,7 @@ func (r *report) server() {
 func (r *report) clients() {
 	r.line("connected_clients:%d", r.Status.Clients)
 	r.line("maxclients:%d", r.Status.MaxClients)
+	r.line("blocked_clients:0") // there is no command that blocks
 	r.line("clients_waiting_for_memory:%d", r.Status.WaitingForMemory)
 }
 
@@ -110,11 +115,11 @@ func (r *report) memory() {
 
 // persistence uses Redis's names where they fit, so that its alerts carry over.
 func (r *report) persistence() {
-	disk := cmp.Or(r.Status.Disk, &persist.Status{BackupStatus: r.backupStatus()})
+	disk, backup := cmp.Or(r.Status.Disk, new(persist.Status)), r.Status.Backup
 	r.line("loading:0")
-	r.line("rdb_bgsave_in_progress:%d", oneIf(disk.Saving))
-	r.line("rdb_last_save_time:%d", disk.SavedAt.Unix())
-	r.outcome("rdb_last_bgsave", disk.SaveErr)
+	r.line("rdb_bgsave_in_progress:%d", oneIf(backup.Saving))
+	r.line("rdb_last_save_time:%d", backup.SavedAt.Unix())
+	r.outcome("rdb_last_bgsave", backup.SaveErr)
 	r.line("aof_enabled:%d", oneIf(r.Status.Disk != nil))
 	r.outcome("aof_last_write", disk.Err)
 	r.line("persistence_lag_ms:%d", disk.Lag.Milliseconds())
@@ -130,10 +135,18 @@ func (r *report) outcome(name string, err error) {
 	r.line("%s_error:%s", name, strings.Join(strings.Fields(err.Error()), " "))
 }
 
+func (r *report) commands() {
+	for _, c := range r.Status.ByCommand {
+		perCall := float64(c.Time) / float64(time.Microsecond) / float64(c.Calls)
+		r.line("cmdstat_%s:calls=%d,usec=%d,usec_per_call=%.2f", c.Name, c.Calls, c.Time.Microseconds(), perCall)
+	}
+}
+
 func (r *report) errors() {
-	for i, count := range r.Status.Errors {
-		if count > 0 {
-			r.line("errorstat_%s:count=%d", command.ErrorCodes[i], count)
+	counts := r.Status.ErrorsByCode()
+	for _, code := range slices.Sorted(maps.Keys(counts)) {
+		if counts[code] > 0 {
+			r.line("errorstat_%s:count=%d", code, counts[code])
 		}
 	}
 }
@@ -155,9 +168,22 @@ func (r *report) decisions() {
 func (r *report) stats() {
 	r.line("total_connections_received:%d", r.Status.Accepted)
 	r.line("total_commands_processed:%d", r.Status.Commands)
+	r.line("total_net_input_bytes:%d", r.Status.InputBytes)
+	r.line("total_net_output_bytes:%d", r.Status.OutputBytes)
 	r.line("rejected_connections:%d", r.Status.Rejected)
 	r.line("expired_keys:%d", r.Status.Keys.Expired)
 	r.line("evicted_keys:0")
+	r.line("keyspace_hits:%d", r.Status.Hits)
+	r.line("keyspace_misses:%d", r.Status.Misses)
+	var errorReplies int64
+	for _, count := range &r.Status.Errors {
+		errorReplies += count
+	}
+	r.line("total_error_replies:%d", errorReplies)
+	r.line("acl_access_denied_auth:%d", r.Status.Denied.Logins)
+	r.line("acl_access_denied_cmd:%d", r.Status.Denied.Commands)
+	r.line("acl_access_denied_key:%d", r.Status.Denied.Keys)
+	r.line("acl_access_denied_channel:%d", r.Status.Denied.Channels)
 	byName := r.Status.UnknownByName
 	r.line("unknown_commands:%d", r.Status.UnknownCommands)
 	for _, name := range slices.Sorted(maps.Keys(byName)) {
@@ -175,9 +201,20 @@ func (r *report) cpu() {
 func (r *report) keyspace() {
 	for i, db := range r.Status.Keys.Databases {
 		if db.Keys > 0 {
-			r.line("db%d:keys=%d,expires=%d,avg_ttl=0", i, db.Keys, db.Expiring)
+			r.line("db%d:keys=%d,expires=%d,avg_ttl=%d", i, db.Keys, db.Expiring, r.averageTTL(i))
 		}
 	}
+}
+
+// averageTTL is in milliseconds. As in Redis, it is that of a sample of the keys, and 0 if none of those expires.
+func (r *report) averageTTL(db int) int64 {
+	var sum, keys float64
+	for _, tx := range r.txs {
+		for _, ttl := range tx.SampleTTLs(db) {
+			sum, keys = sum+float64(ttl), keys+1
+		}
+	}
+	return int64(sum / max(keys, 1))
 }
 
 func newRunID() string {

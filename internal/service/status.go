@@ -6,6 +6,7 @@ import (
 
 	"rlserver/cluster/slotmap"
 	"rlserver/engine"
+	"rlserver/internal/acl"
 	"rlserver/internal/command"
 	"rlserver/persist"
 	"rlserver/rules"
@@ -41,6 +42,8 @@ type Status struct {
 	ClientBytes      int64
 	WaitingForMemory int
 	command.Stats
+	// Denied counts failed logins, and calls that their users may not make.
+	Denied  acl.Refusals
 	Latency Latency
 
 	// Disk is nil if there is none, as is Cluster. In a cluster, all else is about
@@ -85,6 +88,7 @@ func (s *Service) status(txs []*engine.Tx) Status {
 		ClientBytes: s.Memory.Used(), WaitingForMemory: s.Memory.Waiting(),
 		Stats: s.Commands.Stats(), NotReady: s.Ready(), Rules: s.rules(),
 	}
+	status.Denied = s.Users.Refusals()
 	s.clients.addTo(&status)
 	s.Limiter.AddStats(&status.Keys)
 	for _, tx := range txs {

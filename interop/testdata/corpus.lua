@@ -309,3 +309,5 @@ local a=ARGV[1]; do local a=setmetatable({},{__add=function() return 'mine' end}
 local r=redis.call('MGET','a'); return r[1]+1
 return ARGV[3]*2
 return ARGV[9]*2
+redis.setresp(3); redis.call('SADD','s','a'); local r=redis.call('SMEMBERS','s'); return {tostring(r.set.a),r,redis.call('SPOP','s',2),redis.call('SMEMBERS','s')}
+redis.call('SADD','s',1,2); return {redis.call('SMISMEMBER','s',1,3),#redis.call('SMEMBERS','s'),redis.call('SPOP','none'),redis.call('SPOP','none',1)}

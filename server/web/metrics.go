@@ -10,7 +10,7 @@ import (
 
 	"rlserver/engine"
 	"rlserver/engine/limit"
-	"rlserver/internal/command"
+	"rlserver/internal/acl"
 	"rlserver/internal/service"
 	"rlserver/persist"
 )
@@ -49,6 +49,7 @@ func (c collector) Collect(metrics chan<- prometheus.Metric) {
 	out.latency(&s.Latency)
 	out.keys(&s)
 	out.clients(&s)
+	out.access(&s.Denied)
 	out.files(&s)
 	if s.Disk != nil {
 		out.persistence(&s)
@@ -101,10 +102,14 @@ func (out scrape) clients(s *service.Status) {
 	out.gauge("client_memory_bytes", "Memory that clients' commands and replies take while in flight.")(float64(s.ClientBytes))
 	out.gauge("clients_waiting_for_memory", "Clients that wait for others to free such memory.")(float64(s.WaitingForMemory))
 	out.counter("commands_total", "Commands received.")(float64(s.Commands))
+	calls := out.counter("command_calls_total", "Calls, for the commands that have been run.", "command")
+	for _, used := range s.ByCommand {
+		calls(float64(used.Calls), used.Name)
+	}
 	out.counter("unknown_commands_total", "Commands that the server does not have.")(float64(s.UnknownCommands))
 	errorReplies := out.counter("errors_total", "Error replies, by their first word.", "code")
-	for i, code := range &command.ErrorCodes {
-		errorReplies(float64(s.Errors[i]), code)
+	for code, count := range s.ErrorsByCode() {
+		errorReplies(float64(count), code)
 	}
 }
 
@@ -118,6 +123,14 @@ func (out scrape) persistence(s *service.Status) {
 func (out scrape) backups(backup *persist.BackupStatus) {
 	out.gauge("backup_last_success_timestamp_seconds", "When the last backup was finished, or else when the keys were loaded.")(float64(backup.SavedAt.Unix()))
 	out.gauge("backup_failing", "Whether the last attempt at a backup failed.").flag(backup.SaveErr != nil)
+}
+
+func (out scrape) access(denied *acl.Refusals) {
+	out.counter("login_failures_total", "Wrong users and passwords, on any port.")(float64(denied.Logins))
+	denials := out.counter("permission_denials_total", "Calls that their users may not make, on any port.", "reason")
+	denials(float64(denied.Commands), "command")
+	denials(float64(denied.Keys), "key")
+	denials(float64(denied.Channels), "channel")
 }
 
 func (out scrape) files(s *service.Status) {

@@ -15,6 +15,7 @@ import (
 	"rlserver/cluster/slotmap"
 	"rlserver/engine"
 	"rlserver/engine/limit"
+	"rlserver/internal/acl"
 	"rlserver/internal/command"
 	"rlserver/internal/service"
 	"rlserver/persist"
@@ -26,7 +27,7 @@ func busySource(t *testing.T) *fakeSource {
 	s := service.Status{
 		Version: "v1", Uptime: time.Hour, MaxMemory: 4096, OutOfMemory: 2,
 		Clients: 3, MaxClients: 4, Accepted: 5, Rejected: 6, ClientBytes: 20, WaitingForMemory: 21,
-		Stats:    command.Stats{Commands: 7, UnknownCommands: 8},
+		Stats:    command.Stats{Commands: 7, UnknownCommands: 8, ByCommand: []command.CommandStats{{Name: "rl.check", Calls: 7}}},
 		Keys:     engine.Stats{Bytes: 1024, Expired: 9},
 		Disk:     &persist.Status{Lag: 1500 * time.Millisecond, Err: errors.New("disk full"), WrittenBytes: 10},
 		Backup:   persist.BackupStatus{SavedAt: time.Unix(11, 0)},
@@ -36,6 +37,7 @@ func busySource(t *testing.T) *fakeSource {
 	s.Keys.Databases[0].Keys, s.Keys.Databases[1].Keys = 10, 2
 	s.Keys.Decisions[limit.Sliding] = engine.Outcomes{Admitted: 13, Refused: 14, WouldRefuse: 15}
 	s.Keys.Decisions[limit.Lease] = engine.Outcomes{Admitted: 16}
+	s.Denied = acl.Refusals{Logins: 23, Commands: 24, Keys: 25, Channels: 26}
 	s.Errors[0], s.Errors[2] = 17, 18
 	s.Latency.Counts[0], s.Latency.Counts[1], s.Latency.Counts[len(service.LatencyBounds)] = 1, 2, 4
 	s.Latency.Sum = 19 * time.Second
@@ -67,10 +69,11 @@ func TestMetricsReportOneStatus(t *testing.T) {
 		`memory_used_bytes 1024`, `memory_max_bytes 4096`, `memory_refused_calls_total 2`,
 		`connections 3`, `connections_max 4`, `connections_accepted_total 5`, `connections_rejected_total 6`,
 		`client_memory_bytes 20`, `clients_waiting_for_memory 21`,
-		`commands_total 7`, `unknown_commands_total 8`, `errors_total{code="ERR"} 17`, `errors_total{code="OOM"} 18`,
+		`commands_total 7`, `command_calls_total{command="rl.check"} 7`, `unknown_commands_total 8`, `errors_total{code="ERR"} 17`, `errors_total{code="OOM"} 18`,
 		`persistence_lag_seconds 1.5`, `persistence_failing 1`, `persistence_written_bytes_total 10`,
 		`backup_last_success_timestamp_seconds 11`, `backup_failing 0`,
 		`file_reload_failed{kind="acl"} 1`, `file_reload_failed{kind="tls"} 0`, `tls_certificate_expiry_timestamp_seconds 22`,
+		`login_failures_total 23`, `permission_denials_total{reason="command"} 24`, `permission_denials_total{reason="key"} 25`,
 		`rules 10000`, `rules_file_in_force 0`,
 		`rule_decisions_total{result="admitted",rule="7:*"} 1`, `rule_decisions_total{result="refused",rule="7:*"} 2`,
 	})
