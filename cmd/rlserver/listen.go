@@ -74,7 +74,8 @@ func resolve(opts *options) ([]*net.IPAddr, error) {
 		}
 		if !ip.IP.IsLoopback() && opts.open() && opts.ProtectedMode == "yes" {
 			return nil, fmt.Errorf("--bind %s would let anyone who can reach this machine use and reset every limit. "+
-				"Set --requirepass (or RLSERVER_REQUIREPASS); or require client certificates with --tls-ca-cert-file and --port 0; "+
+				"Set --requirepass (or RLSERVER_REQUIREPASS), or an --aclfile in which no user has nopass; "+
+				"or require client certificates with --tls-ca-cert-file and --port 0; "+
 				"or, on a network that you trust, pass --protected-mode no", host)
 		}
 		if !slices.ContainsFunc(ips, func(other *net.IPAddr) bool { return other.String() == ip.String() }) {
@@ -84,9 +85,10 @@ func resolve(opts *options) ([]*net.IPAddr, error) {
 	return ips, nil
 }
 
-// open reports whether some port admits clients that prove nothing.
+// open reports whether some port admits clients that prove nothing. If only passwords
+// prevent that, no reload may take them away from now on.
 func (o *options) open() bool {
-	return !o.guarded() && (o.Port != 0 || o.TLSPort != 0 && o.TLSCACertFile == "")
+	return (o.Port != 0 || o.TLSPort != 0 && o.TLSCACertFile == "") && !o.keepGuarded()
 }
 
 func listenTCP(ip *net.IPAddr, port uint16, flag string) (net.Listener, error) {
