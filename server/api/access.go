@@ -46,7 +46,7 @@ func login(users *acl.Users, r *http.Request) (*acl.User, *refusal) {
 	// page can make. A page cannot send the header to another site, unless it points its
 	// own domain name at this server. Then its browser still adds Origin, except to a GET or HEAD.
 	switch {
-	case user != users.Anonymous():
+	case user.NeedsPassword():
 	case !inHeader:
 		return nil, errTokenInQuery
 	case r.Header["Origin"] != nil:

@@ -1,10 +1,16 @@
 package api
 
 import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
+	"rlserver/internal/acl"
 	"rlserver/internal/service"
 )
 
@@ -44,4 +50,47 @@ func TestWithNoPasswordNoWebPageCanSendACommand(t *testing.T) {
 		c.headers = []string{"Host: " + host, token}
 		assert.Equal(t, pong, c.do("GET /ping", ""), host)
 	}
+}
+
+func withUsers(t *testing.T, lines string) (f *fixture, path string) {
+	t.Helper()
+	path = filepath.Join(t.TempDir(), "users.acl")
+	require.NoError(t, os.WriteFile(path, []byte(lines), 0o600))
+	users := acl.WithPassword("", quiet)
+	_, err := users.Open(path)
+	require.NoError(t, err)
+	return newFixture(t, setup{Config: service.Config{Users: users}}), path
+}
+
+func TestUsersOnOneConnectionKeepTheirOwnPermissions(t *testing.T) {
+	f, _ := withUsers(t, "user default on >root ~* +@all\nuser app on >pw ~a:* +@ratelimit +incr -multi\nuser open on nopass ~* +ping\n")
+	root := f.dial().with("Authorization: Bearer root")
+	assert.Equal(t, `200 {"result":1}`, root.do("GET /incr/b:1", ""))
+	root.with("Authorization: Bearer app:pw").play([]exchange{
+		{"GET /rl.fixed/a:1/5/1m", "", `200 {"result":[1,5,4,`},
+		{"GET /rl.fixed/b:1/5/1m", "", `403 {"error":"NOPERM `},
+		{"POST /pipeline", `[["INCR","a:2"],["FLUSHALL"]]`, `200 [{"result":1},{"error":"NOPERM `},
+		{"POST /multi-exec", `[["INCR","a:2"]]`, `403 {"error":"NOPERM `},
+	})
+	assert.Equal(t, `200 {"result":"1"}`, root.do("GET /get/a:2", ""), "the transaction's command did not run by itself")
+	assert.Contains(t, root.with().do("GET /ping?_token=open:any", ""), "401 ", "a link could send that")
+}
+
+func TestAUserWhoIsRemovedDuringAPipelineGetsAWholeResponse(t *testing.T) {
+	f, path := withUsers(t, "user default off\nuser app on >pw ~* +@all\n")
+	c := f.dial().with("Authorization: Bearer app:pw")
+	c.do("POST /set/large", strings.Repeat("v", 1<<20))
+	body := array(`["GET","large"]`, 200)
+	c.send("POST /pipeline", body, fmt.Sprint("Content-Length: ", len(body)))
+	_, err := c.in.Peek(1)
+	require.NoError(t, err)
+	require.NoError(t, os.WriteFile(path, []byte("user default on >root ~* +@all\n"), 0o600))
+	_, err = f.service.Users.Open(path)
+	require.NoError(t, err)
+
+	response := c.receive()
+	ran, refused := strings.Count(response, `{"result":`), strings.Count(response, `{"error":"NOAUTH the command was not run`)
+	assert.Equal(t, 200, ran+refused)
+	assert.Positive(t, refused)
+	assert.Equal(t, pong, c.with("Authorization: Bearer root").do("GET /ping", ""))
 }

@@ -41,21 +41,21 @@ const (
 
 var errMethod = refusalf(http.StatusMethodNotAllowed, "send commands with POST, PUT, GET or HEAD")
 
-// NewServer returns a server of commands, and the listener to give it in place of l. The
-// caller may put TLS over that listener, and wrap the server's Handler to serve other paths.
+// NewServer returns a server of commands, and the listener to give it in place of l, which
+// enforces the limits on connections and time. The caller may put TLS over that listener,
+// and wrap the server's Handler to serve other paths.
 func NewServer(svc *service.Service, l net.Listener) (*http.Server, net.Listener) {
 	var protocols http.Protocols
 	protocols.SetHTTP1(true) // a session takes one request at a time
 	return &http.Server{
-		Handler: http.HandlerFunc(serveHTTP), Protocols: &protocols,
-		ReadTimeout: readTimeout, WriteTimeout: writeTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: maxHeaderBytes,
+		Handler: http.HandlerFunc(serveHTTP), Protocols: &protocols, MaxHeaderBytes: maxHeaderBytes,
 		ConnState: func(nc net.Conn, state http.ConnState) { connOf(nc).enter(state) },
 		ConnContext: func(ctx context.Context, nc net.Conn) context.Context {
 			c := connOf(nc)
 			_, c.secure = nc.(*tls.Conn)
 			return context.WithValue(ctx, connKey{}, c)
 		},
-	}, listener{svc.Admitting(l, service.TLSConnectionBytes), svc}
+	}, newListener(svc, l)
 }
 
 type connKey struct{}
@@ -63,6 +63,7 @@ type connKey struct{}
 func serveHTTP(w http.ResponseWriter, r *http.Request) {
 	c := r.Context().Value(connKey{}).(*conn)
 	if refused := serve(c, w, r); refused != nil {
+		c.service.Commands.CountError(refused.text)
 		refused.writeTo(w)
 	}
 }
@@ -87,6 +88,7 @@ func serve(c *conn, w http.ResponseWriter, r *http.Request) *refusal {
 	if refused := c.session.request.read(r); refused != nil {
 		return refused
 	}
+	c.readBy.Store(0)
 	if onlyReads(r) {
 		w.Header()["Cache-Control"] = noStore
 	}

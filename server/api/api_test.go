@@ -248,4 +248,5 @@ func TestRequestsShowInTheStatus(t *testing.T) {
 	assert.Equal(t, 1, status.Clients)
 	assert.EqualValues(t, 3, status.Commands)
 	assert.EqualValues(t, 1, status.Latency.Counts[0])
+	assert.Contains(t, c.do("GET /info/errorstats", ""), "errorstat_NOAUTH:count=1")
 }

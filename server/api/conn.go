@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"net"
 	"net/http"
+	"sync/atomic"
 	"time"
 
 	"rlserver/internal/budget"
@@ -18,22 +19,6 @@ const (
 	freeHeaderBytes = 16 << 10
 )
 
-type listener struct {
-	net.Listener
-	service *service.Service
-}
-
-func (l listener) Accept() (net.Conn, error) {
-	nc, err := l.Listener.Accept()
-	if err != nil {
-		return nil, err
-	}
-	c := &conn{tcpConn: nc.(tcpConn), service: l.service}
-	c.account = l.service.Memory.NewAccount(c.dropHoarder)
-	c.headerMemory = c.account.NewClaim()
-	return c, nil
-}
-
 // A tcpConn can end its own side first. net/http does that after refusing a body,
 // so that the client gets the response and not a reset.
 type tcpConn interface {
@@ -44,9 +29,14 @@ type tcpConn interface {
 // A conn is a client's socket, below any TLS, and the memory and the session that go with it.
 type conn struct {
 	tcpConn
-	service *service.Service
-	account *budget.Account
-	secure  bool
+	listener *listener
+	service  *service.Service
+	account  *budget.Account
+	secure   bool
+
+	// The deadlines that the listener enforces, or zero. writeBy is set only during a Write.
+	readBy, writeBy atomic.Int64
+	responseBy      atomic.Int64 // zero until the response begins
 
 	inHeader     bool // the server is reading the header of a request, or waiting for one
 	headerCost   int
@@ -56,6 +46,13 @@ type conn struct {
 	session *session
 }
 
+func newConn(l *listener, socket tcpConn) *conn {
+	c := &conn{tcpConn: socket, listener: l, service: l.service}
+	c.account = l.service.Memory.NewAccount(c.dropHoarder)
+	c.headerMemory = c.account.NewClaim()
+	return c
+}
+
 func connOf(nc net.Conn) *conn {
 	if secure, ok := nc.(*tls.Conn); ok {
 		nc = secure.NetConn()
@@ -63,28 +60,55 @@ func connOf(nc net.Conn) *conn {
 	return nc.(*conn)
 }
 
-// enter is called between the stages of a request, when no Read is under way.
+// enter is called between the stages of a request, when no Read or Write is under way.
 func (c *conn) enter(state http.ConnState) {
-	c.inHeader = state != http.StateActive
-	if c.inHeader {
-		c.headerCost = 0
+	switch state {
+	case http.StateNew:
+		c.listener.conns.Store(c, nil)
+		c.expectHeader(readTimeout)
+	case http.StateIdle:
+		c.expectHeader(idleTimeout)
+	case http.StateActive:
+		if c.headerCost == 0 { // it came with the request before
+			c.readBy.Store(c.listener.after(readTimeout))
+		}
+		c.inHeader = false
+		c.responseBy.Store(0)
+	default:
+		c.listener.conns.Delete(c)
 		c.headerMemory.Set(0)
-	}
-	if state == http.StateClosed {
 		c.endSession()
 	}
+}
+
+func (c *conn) expectHeader(timeout time.Duration) {
+	c.inHeader, c.headerCost = true, 0
+	c.headerMemory.Set(0)
+	c.readBy.Store(c.listener.after(timeout))
 }
 
 // Read counts a large header toward the memory of clients. It arrives before any token is checked.
 func (c *conn) Read(p []byte) (int, error) {
 	n, err := c.tcpConn.Read(p)
-	if c.inHeader {
-		c.headerCost += headerByteCost*n + headerLineCost*bytes.Count(p[:n], []byte("\n"))
-		if c.headerCost > freeHeaderBytes && !c.await(&c.headerMemory, c.headerCost-freeHeaderBytes) {
-			return 0, budget.ErrTooLarge
-		}
+	if !c.inHeader || n == 0 {
+		return n, err
+	}
+	if c.headerCost == 0 {
+		c.readBy.Store(c.listener.after(readTimeout))
+	}
+	c.headerCost += headerByteCost*n + headerLineCost*bytes.Count(p[:n], []byte("\n"))
+	if c.headerCost > freeHeaderBytes && !c.await(&c.headerMemory, c.headerCost-freeHeaderBytes) {
+		return 0, budget.ErrTooLarge
 	}
 	return n, err
+}
+
+// Write times a response from its first byte, so that slow commands do not lose theirs.
+func (c *conn) Write(p []byte) (int, error) {
+	c.responseBy.CompareAndSwap(0, c.listener.after(writeTimeout))
+	c.writeBy.Store(c.responseBy.Load())
+	defer c.writeBy.Store(0)
+	return c.tcpConn.Write(p)
 }
 
 // await grows a claim, and waits a while if there is no room. After false, the connection must end.

@@ -28,6 +28,7 @@ type fixture struct {
 	t       *testing.T
 	service *service.Service
 	server  *http.Server
+	listener *listener
 	addr    string
 	clock   enginetest.Clock
 }
@@ -36,7 +37,6 @@ type fixture struct {
 type setup struct {
 	service.Config
 	maxMemory   int64
-	readTimeout time.Duration
 	// prepare is called before the service is made.
 	prepare func(*engine.Engine, *service.Config)
 }
@@ -55,9 +55,7 @@ func newFixture(t *testing.T, s setup) *fixture {
 	require.NoError(t, err)
 	f.addr = l.Addr().String()
 	f.server, l = NewServer(f.service, l)
-	if s.readTimeout != 0 {
-		f.server.ReadTimeout = s.readTimeout
-	}
+	f.listener = l.(*listener)
 	go f.server.Serve(l) //nolint:errcheck // it ends with Shutdown
 	t.Cleanup(func() {
 		ctx, cancel := context.WithTimeout(context.Background(), resptest.Patience)

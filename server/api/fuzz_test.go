@@ -10,7 +10,6 @@ import (
 	"net/url"
 	"strings"
 	"testing"
-	"time"
 	"unicode/utf8"
 
 	"github.com/stretchr/testify/require"
@@ -19,13 +18,8 @@ import (
 	"rlserver/internal/budget"
 )
 
-// noSocket is for a response that goes to a recorder.
-type noSocket struct{ tcpConn }
-
-func (noSocket) SetWriteDeadline(time.Time) error { return nil }
-
 func offlineConn() *conn {
-	return &conn{tcpConn: noSocket{}, account: budget.NewPool(nil).NewAccount(nil)}
+	return &conn{account: budget.NewPool(nil).NewAccount(nil)}
 }
 
 // parse returns the commands of a request, with nil for one that cannot be run.

@@ -69,9 +69,59 @@ func TestABodyThatCannotFitIsRefusedUnrun(t *testing.T) {
 }
 
 func TestAStalledBodyIsRefusedUnrun(t *testing.T) {
-	c := newFixture(t, setup{readTimeout: 300 * time.Millisecond}).dial()
+	f := newFixture(t, setup{})
+	c := f.dial()
 	c.send("POST /", `["INCR","n"]`, "Content-Length: 13")
-	assert.Contains(t, c.receive(), `408 {"error":"ERR the body did not arrive in time"}`)
+	f.await("the body is awaited", func() bool { return f.service.Memory.Used() > 0 })
+	f.listener.advance(readTimeout + tick)
+	assert.Equal(t, `408 {"error":"ERR the body did not arrive in time"}`, c.receive())
+	assert.Equal(t, `200 {"result":0}`, f.dial().do("GET /dbsize", ""))
+}
+
+func TestStalledConnectionsAreClosed(t *testing.T) {
+	f := newFixture(t, setup{})
+	closedAfter := func(timeout time.Duration, what string) {
+		t.Helper()
+		f.listener.advance(timeout + tick)
+		f.await(what, func() bool { return f.service.Status().Clients == 0 })
+	}
+	// awaitConn waits until the server has got as far as the test has.
+	awaitConn := func(ready func(*conn) bool) {
+		t.Helper()
+		f.await("the server catches up", func() (found bool) {
+			for c := range f.listener.conns.Range {
+				found = found || ready(c.(*conn))
+			}
+			return found
+		})
+	}
+	isIdle := func(c *conn) bool { return c.readBy.Load() > f.listener.after(readTimeout) }
+	isReading := func(c *conn) bool { return c.readBy.Load() != 0 && !isIdle(c) }
+
+	f.dial()
+	awaitConn(isReading)
+	closedAfter(readTimeout, "a client that sends nothing")
+
+	c := f.dial()
+	for range 3 {
+		assert.Equal(t, pong, c.do("GET /ping", ""))
+		awaitConn(isIdle)
+		f.listener.advance(idleTimeout / 2)
+	}
+	closedAfter(idleTimeout/2, "an idle client")
+
+	c = f.dial()
+	c.do("POST /set/large", strings.Repeat("v", 1<<20))
+	awaitConn(isIdle)
+	_, err := fmt.Fprint(c, "GET /ping HTTP/1.1\r\n")
+	require.NoError(t, err)
+	awaitConn(isReading)
+	closedAfter(readTimeout, "a client that stops in a header")
+
+	body := array(`["GET","large"]`, maxCommands)
+	f.dial().send("POST /pipeline", body, fmt.Sprint("Content-Length: ", len(body)))
+	awaitConn(func(c *conn) bool { return c.writeBy.Load() != 0 })
+	closedAfter(writeTimeout, "a client that does not read")
 }
 
 func TestAPipelineStartsNoCommandsPastItsTime(t *testing.T) {

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
-	"time"
 
 	"rlserver/internal/ascii"
 	"rlserver/internal/budget"
@@ -125,15 +124,21 @@ func (p *response) addOfTransaction(replies []byte) (rest []byte) {
 // discarded reports whether a transaction has failed as a whole.
 func (p *response) discarded() bool { return p.status != http.StatusOK }
 
+// failRest gives an error to the commands that have no reply, because their session has ended.
+func (p *response) failRest(text string) {
+	due := p.commands
+	if p.kind == transaction {
+		due = min(p.replies+1, p.commands+2) // one error is the whole response
+	}
+	for reply := []byte("-" + text + "\r\n"); p.replies < due && p.err == nil; {
+		_ = p.add(reply) // it returns p.err
+	}
+}
+
 // finish sends what is left.
 func (p *response) finish() {
-	if p.kind == pipeline {
-		for p.replies < p.commands && p.err == nil { // a panic has ended the session
-			_ = p.add([]byte("-ERR the command was not run, because of an internal error in an earlier one\r\n")) // that is p.err
-		}
-		if p.format != rawRESP {
-			p.body = append(p.body, ']')
-		}
+	if p.kind == pipeline && p.format != rawRESP {
+		p.body = append(p.body, ']')
 	}
 	p.send()
 	if cap(p.body) > budget.SmallBytes {
@@ -156,8 +161,6 @@ func (p *response) spillIfLarge() {
 func (p *response) send() {
 	if !p.sending {
 		p.sending = true
-		// The server's own deadline began with the request. Slow commands must not use it up.
-		p.err = p.conn.SetWriteDeadline(time.Now().Add(writeTimeout))
 		contentType := jsonType
 		if p.format == rawRESP {
 			contentType = binaryType

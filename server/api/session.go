@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/http"
@@ -59,13 +60,25 @@ func (s *session) answer(w http.ResponseWriter, user *acl.User, format format) {
 	} else {
 		err = s.runPipeline(start)
 	}
-	s.ended = errors.Join(err, s.commands.Flush()) != nil
+	if err = cmp.Or(err, s.commands.Flush()); err != nil {
+		s.ended = true
+		s.response.failRest(whyNotRun(err))
+	}
 	s.conn.account.SetServing(false)
 	s.response.finish()
 	s.answered++
 	if s.answered%sampleEvery == 1 {
 		svc.Sample(svc.Now().Sub(start))
 	}
+}
+
+// whyNotRun returns the error reply for the commands that were left when a session ended.
+// Unless the client has gone, the cause is a panic, or a reload that removed the user.
+func whyNotRun(cause error) string {
+	if errors.Is(cause, command.ErrQuit) {
+		return "ERR internal error in an earlier command, so this one was not run"
+	}
+	return "NOAUTH the command was not run: " + cause.Error()
 }
 
 func (s *session) runPipeline(start engine.Instant) error {
@@ -92,7 +105,7 @@ func (s *session) runPipeline(start engine.Instant) error {
 func (s *session) runTransaction(now engine.Instant) error {
 	// If the user may not use MULTI, the commands would run one by one.
 	s.commands.Add(multiWords)
-	if err := errors.Join(s.commands.Run(now), s.commands.Flush()); err != nil || s.response.discarded() {
+	if err := cmp.Or(s.commands.Run(now), s.commands.Flush()); err != nil || s.response.discarded() {
 		return err
 	}
 	for _, cmd := range s.request.commands {
