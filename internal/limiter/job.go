@@ -4,6 +4,7 @@ import (
 	"errors"
 	"reflect"
 	"slices"
+	"sync"
 
 	"rlserver/engine"
 	"rlserver/internal/budget"
@@ -33,10 +34,27 @@ func (c courier) round(tasks []keyspace.Task) {
 	}
 }
 
+// A singleTask is all that send needs, kept for reuse so that a decision allocates nothing.
+type singleTask struct {
+	tasks  [1]keyspace.Task
+	job    job
+	memory budget.Claim
+}
+
+var singleTasks = sync.Pool{New: func() any { return new(singleTask) }}
+
 func (c courier) send(shard int, r Request) error {
-	tasks := []keyspace.Task{c.task(shard, r)}
-	c.round(tasks)
-	return tasks[0].Err
+	t := singleTasks.Get().(*singleTask)
+	t.job.limiter, t.job.db, t.job.request = c.Limiter, c.db, r
+	t.tasks[0] = keyspace.Task{Shard: shard, Job: &t.job}
+	if c.keyspace.Do(t.tasks[:], &t.memory); t.tasks[0].Err != nil {
+		return t.tasks[0].Err // and t is not reused, as a link that has failed may still refer to it
+	}
+	err := t.job.err
+	t.job.request, t.job.err = nil, nil
+	t.memory.Set(0)
+	singleTasks.Put(t)
+	return err
 }
 
 // A job is a request on its way through the keyspace.
@@ -45,6 +63,23 @@ type job struct {
 	db      int
 	request Request
 	err     error
+
+	// addLock adds to locks. It is made once, since a closure that is passed to a
+	// Request is allocated.
+	locks   engine.Locks
+	addLock func(engine.Key) bool
+}
+
+func (j *job) findLocks() engine.Locks {
+	if j.addLock == nil {
+		j.addLock = func(key engine.Key) bool {
+			j.locks |= key.Lock()
+			return true
+		}
+	}
+	j.locks = 0
+	j.request.keys(j.addLock)
+	return j.locks
 }
 
 // Kind implements keyspace.Job.
@@ -61,10 +96,7 @@ func (j *job) Size() (bytes int) {
 
 // Run implements keyspace.Work.
 func (j *job) Run(site *keyspace.Site) (awaitMemory func()) {
-	var locks engine.Locks
-	for key := range j.request.keys {
-		locks |= key.Lock()
-	}
+	locks := j.findLocks()
 	site.Tx.Select(j.db)
 	in := Scope{Tx: site.Tx, Site: site}
 	apply := func() {
