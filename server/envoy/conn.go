@@ -52,7 +52,7 @@ type conn struct {
 	buffered int
 	claim    budget.Claim
 	// waiting counts the calls whose messages have not arrived, by the period in which they
-	// began: this one or the last. That takes one timer, where one for each call costs 5%.
+	// began: this one or the last. So they need one timer, and not one each.
 	waiting [2]int
 	period  int
 	timing  bool

@@ -34,8 +34,12 @@ const (
 	connectionBytes = 160 << 10
 )
 
-// TransportOptions are those that a Server is tuned with. They take grpc-go from
-// about 140,000 calls a second to 210,000; see the table "envoy" of bench.
+// BallastBytes is the size of a slice that a Server keeps and never touches, so it takes
+// no memory itself. grpc-go allocates for every call, and keys are not on the Go heap.
+// With so little that is live, the collector would take a quarter of the time.
+const BallastBytes = 24 << 20
+
+// TransportOptions are those that a Server is tuned with; see the table "envoy" of bench.
 func TransportOptions() []grpc.ServerOption {
 	// A worker keeps its grown stack, and a static window saves the pings that would size one.
 	const workers, streamWindow, connectionWindow = 128, 64 << 10, 1 << 20
@@ -53,6 +57,7 @@ type Server struct {
 	stop     func()
 	// arrivalTimeout is the constant, but in tests.
 	arrivalTimeout time.Duration
+	ballast        []byte
 }
 
 // NewServer returns a Server, whose clients must speak TLS unless tlsConfig is nil.
@@ -68,7 +73,10 @@ func NewServer(service *Service, tlsConfig *tls.Config) *Server {
 	if tlsConfig != nil {
 		options = append(options, grpc.Creds(credentials.NewTLS(tlsConfig)))
 	}
-	s := &Server{service: service, grpc: grpc.NewServer(options...), stopping: make(chan struct{}), arrivalTimeout: arrivalTimeout}
+	s := &Server{
+		service: service, grpc: grpc.NewServer(options...), stopping: make(chan struct{}),
+		arrivalTimeout: arrivalTimeout, ballast: make([]byte, BallastBytes),
+	}
 	s.stop = sync.OnceFunc(func() { close(s.stopping) })
 
 	// Every method is registered as a stream, so that it is we who read its message; see conn.
