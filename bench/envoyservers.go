@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"runtime"
 	"strconv"
 	"time"
 
@@ -79,7 +80,7 @@ func startGRPCFloor(ctx context.Context, b *bench, d *deployment) (string, error
 	return d.lastAddr(), nil
 }
 
-// serveGRPCFloor answers every call alike, through generated code, with rlserver's transport options.
+// serveGRPCFloor answers every call alike, through generated code, and is tuned as rlserver is.
 func serveGRPCFloor(port int) error {
 	l, err := net.Listen("tcp", net.JoinHostPort("127.0.0.1", strconv.Itoa(port)))
 	if err != nil {
@@ -93,6 +94,7 @@ func serveGRPCFloor(port int) error {
 			CurrentLimit: &rls.RateLimitResponse_RateLimit{RequestsPerUnit: envoyQuota, Unit: rls.RateLimitResponse_RateLimit_DAY},
 		}},
 	}})
+	defer runtime.KeepAlive(make([]byte, envoy.BallastBytes))
 	return server.Serve(l)
 }
 

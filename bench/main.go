@@ -32,8 +32,9 @@ type options struct {
 	Chart    string         `placeholder:"FILE" help:"Draw the throughput as SVG."`
 
 	// The benchmark starts itself with these, as the floor server.
-	Floor bool `hidden:""`
-	Port  int  `hidden:""`
+	Floor     bool `hidden:""`
+	GRPCFloor bool `hidden:"" name:"grpc-floor"`
+	Port      int  `hidden:""`
 }
 
 // A bench is one run of all the measurements.
@@ -58,6 +59,9 @@ func main() {
 func (b *bench) run(ctx context.Context) error {
 	if b.Floor {
 		return floor.Serve(b.Port)
+	}
+	if b.GRPCFloor {
+		return serveGRPCFloor(b.Port)
 	}
 	b.report.out = os.Stdout
 	if b.List {

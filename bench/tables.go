@@ -26,6 +26,7 @@ var tables = []table{
 	{"rules", largeRuleFiles.measure},
 	{"commands", otherCommands.measure},
 	{"shapes", otherShapes.measure},
+	{"envoy", (*bench).envoy},
 	{"memory", (*bench).memory},
 	{"idle", (*bench).idle},
 	{"long-log", (*bench).longLog},

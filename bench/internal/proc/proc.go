@@ -35,6 +35,8 @@ type Program struct {
 	// Each process gets a new working directory Under this one, with Files in it.
 	Under string
 	Files map[string][]byte
+	// Env, if it is set, returns the whole environment of a server that takes its port from there.
+	Env func(port int) []string
 	// NoPing is set for a server that cannot answer PING. It is ready once it listens.
 	NoPing bool
 }
@@ -85,7 +87,8 @@ func (s *Process) makeDir() (err error) {
 		return err
 	}
 	for name, contents := range s.program.Files {
-		err = errors.Join(err, os.WriteFile(filepath.Join(s.dir, name), contents, 0o600))
+		path := filepath.Join(s.dir, name)
+		err = errors.Join(err, os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, contents, 0o600))
 	}
 	return err
 }
@@ -94,6 +97,9 @@ func (s *Process) run(ctx context.Context) error {
 	s.exited = make(chan struct{})
 	s.cmd = exec.CommandContext(ctx, s.program.Path, append([]string{"--port", strconv.Itoa(s.Port)}, s.program.Args...)...)
 	s.cmd.Dir, s.cmd.Stdout, s.cmd.Stderr = s.dir, &s.output, &s.output
+	if s.program.Env != nil {
+		s.cmd.Env = s.program.Env(s.Port)
+	}
 	s.cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	if err := onCores(s.cores, s.cmd.Start); err != nil {
 		return err
