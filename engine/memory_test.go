@@ -119,6 +119,15 @@ func TestCollectionsThatShrinkGiveTheirMemoryBack(t *testing.T) {
 				z.RemoveRange(1, members)
 				return nil
 			}))
+			require.NoError(t, tx.UnorderedSet(engine.KeyOf(fmt.Append(nil, "s", i)), func(s collection.Set) error {
+				for m := range members {
+					s.Add(fmt.Append(nil, m))
+				}
+				for m := range members - 1 {
+					s.Remove(fmt.Append(nil, m))
+				}
+				return nil
+			}))
 			require.NoError(t, tx.Hash(engine.KeyOf(fmt.Append(nil, "h", i)), func(h collection.Hash) error {
 				for m := range members {
 					h.Set(fmt.Append(nil, m), nil)

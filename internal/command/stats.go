@@ -29,17 +29,18 @@ type Stats struct {
 type CommandStats struct {
 	Name  string
 	Calls int64
-	// Time is spent running it, any wait for its locks included. It is estimated from a
-	// sample if the command is run more than once in timeEvery.
+	// Time is spent running it, any wait for its locks included. For a command that is
+	// run often, it is estimated from a sample.
 	Time time.Duration
 }
 
 const (
 	// counterStripes is how many sets of counters there are, so that cores seldom share one.
 	counterStripes = 16
-	// timeEvery is how often a stripe times a command. Reading the clock for every
-	// call would add half to the cost of a decision.
-	timeEvery = time.Millisecond
+	// In each timeEvery, a stripe times timedInARow calls to a command. Reading the clock
+	// for every call would slow decisions, and the first of a pipeline alone is not typical.
+	timeEvery   = 20 * time.Millisecond
+	timedInARow = 16
 )
 
 // counters are a Service's counts, but for those that Contexts have yet to post.
@@ -58,8 +59,9 @@ type counterStripe struct {
 
 type commandCounter struct {
 	calls, nanos atomic.Int64
-	// timedCalls is how many of the calls nanos stands for, and timedAt is when the last was timed.
-	timedCalls, timedAt atomic.Int64
+	covered      atomic.Int64 // the calls that nanos stands for
+	// sampledAt is when the last sample began, and toTime is how many calls it still lacks.
+	sampledAt, toTime atomic.Int64
 }
 
 func (c *counters) init(table *commandTable) {
@@ -112,22 +114,31 @@ func addUnlessZero(counter *atomic.Int64, n int64) {
 	}
 }
 
-// invokeFirst is invoke for the first of a run of calls to one command. It times
-// the call if that is due, and takes the untimed calls before it to have been as long.
+// invokeFirst is invoke for the first call since the tally was posted, or had another
+// command. It times the call if that is due.
 func (c *Context) invokeFirst(call *call) error {
 	c.tally.add(call.cmd, 0)
 	counter, now := &c.tally.stripe.commands[call.cmd.index], c.now.Sub(engine.Instant{})
-	if (now - time.Duration(counter.timedAt.Load())).Abs() < timeEvery {
+	if (now - time.Duration(counter.sampledAt.Load())).Abs() >= timeEvery {
+		counter.sampledAt.Store(int64(now))
+		counter.toTime.Store(timedInARow)
+	} else if counter.toTime.Load() <= 0 {
 		return c.invoke(call)
 	}
-	counter.timedAt.Store(int64(now))
 	start := time.Now()
 	err := c.invoke(call)
 	took := time.Since(start)
-	c.tally.post()
-	calls := counter.calls.Load()
-	counter.nanos.Add(int64(took) * max(0, calls-counter.timedCalls.Swap(calls)))
+	c.tally.post() // so that the next call comes here too
+	counter.addTime(took)
 	return err
+}
+
+// addTime adds a call's time, for itself and for its share of the calls that were not timed.
+func (c *commandCounter) addTime(took time.Duration) {
+	untimed, sharers := c.calls.Load()-c.covered.Load()-1, c.toTime.Add(-1)+1
+	weight := 1 + max(untimed, 0)/max(sharers, 1)
+	c.covered.Add(weight)
+	c.nanos.Add(weight * int64(took))
 }
 
 // countLookups counts the keys of a command that only reads as hits and misses. It needs their locks.

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 )
@@ -20,6 +21,21 @@ func TestEachCommandIsCountedUnderItsName(t *testing.T) {
 	}
 	assert.Equal(t, map[string]int64{"rl.fixed": 3, "set": 1, "multi": 1, "get": 3, "exec": 1, "client|id": 1, "eval": 1}, calls)
 	assert.EqualValues(t, 11, stats.Commands)
+}
+
+func TestTimedCallsShareOutThoseThatWereNot(t *testing.T) {
+	const untimed = 100 * timedInARow
+	var c commandCounter
+	c.calls.Store(untimed)
+	c.toTime.Store(timedInARow)
+	var sample time.Duration
+	for took := range time.Duration(timedInARow) {
+		c.calls.Add(1)
+		c.addTime(took)
+		sample += took
+	}
+	assert.EqualValues(t, 101*sample, c.nanos.Load())
+	assert.Equal(t, c.calls.Load(), c.covered.Load())
 }
 
 func TestOnlyReadsAreHitsAndMisses(t *testing.T) {

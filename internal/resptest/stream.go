@@ -70,6 +70,9 @@ LPUSH list $n $n
 RPUSH list $n
 RPOP list
 LRANGE list 0 -1
+SADD set $n $n1 $n2
+SREM set $n;SMISMEMBER set $n $n1 $k;SCARD set
+SADD e$k $k $n;SDIFFSTORE e$k e$k set;SISMEMBER e$k $n
 MULTI;INCR c$k;ZADD zset $n $n;DEL s$k;RL.FIXED r$k 20 1s;EXEC
 EVALSHA `+scriptSHA+` 2 c$k r$k
 SELECT 1;INCR c$k;DEL c$k;HSET hash $n $n;HLEN hash;SELECT 0`, "\n")
@@ -103,7 +106,7 @@ func (s *Stream) pick(choices ...string) string { return choices[s.rng.IntN(len(
 
 func (s *Stream) fill(word string) string {
 	return strings.NewReplacer(
-		"$key", s.pick("long", "leases", "hash", "zset", "list", "s1", "s2", "r1", "c1", "h1", "z1", "s3", "c2", "c3"),
+		"$key", s.pick("long", "leases", "hash", "zset", "list", "set", "s1", "s2", "r1", "c1", "h1", "z1", "s3", "c2", "c3"),
 		"$k", fmt.Sprint(s.rng.IntN(5)),
 		"$n", fmt.Sprint(1+s.rng.IntN(400)),
 		"$text", strings.Repeat("x", 1<<s.rng.IntN(13)),
