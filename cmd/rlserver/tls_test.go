@@ -6,8 +6,8 @@ import (
 	"crypto/x509"
 	"fmt"
 	"io"
-	"net/http"
 	"os"
+	"path/filepath"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -57,8 +57,11 @@ func decideOverTLS(addr string, config *tls.Config) (state tls.ConnectionState, 
 }
 
 func TestACertificateIsChangedUnderLoadWithNoErrorAndEveryPortShowsIt(t *testing.T) {
-	old, next, port, httpPort := resptest.NewCertificate(t), resptest.NewCertificate(t), resptest.FreePort(t), resptest.FreePort(t)
-	p := start(t, "--port", "0", "--tls-port", port, "--http", "tls://"+httpPort, "--tls-cert-file", old.CertFile, "--tls-key-file", old.KeyFile)
+	old, next, envoyConfig := resptest.NewCertificate(t), resptest.NewCertificate(t), t.TempDir()
+	port, httpPort, apiPort, grpcPort := resptest.FreePort(t), resptest.FreePort(t), resptest.FreePort(t), resptest.FreePort(t)
+	require.NoError(t, os.WriteFile(filepath.Join(envoyConfig, "a.yaml"), []byte("domain: a\n"), 0o600))
+	p := start(t, "--port", "0", "--tls-port", port, "--http", "tls://"+httpPort, "--api", "tls://"+apiPort,
+		"--grpc", "tls://"+grpcPort, "--envoy-config", envoyConfig, "--tls-cert-file", old.CertFile, "--tls-key-file", old.KeyFile)
 	either := &tls.Config{RootCAs: old.Pool.Clone(), ServerName: "localhost"}
 	either.RootCAs.AddCert(next.Pair.Leaf)
 	lasting := resptest.Over(t, tls.Client(p.Dial("tcp", loopback(port)).Conn, either))
@@ -93,11 +96,14 @@ func TestACertificateIsChangedUnderLoadWithNoErrorAndEveryPortShowsIt(t *testing
 	assert.Equal(t, "+PONG", lasting.Do("PING"))
 	assert.Positive(t, decisions.Load())
 
-	onlyNext := &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: next.Pool}, DisableKeepAlives: true}}
-	response, err := onlyNext.Get("https://" + loopback(httpPort) + "/healthz")
-	require.NoError(t, err)
-	defer response.Body.Close()
-	assert.Equal(t, http.StatusOK, response.StatusCode)
+	for _, port := range []string{httpPort, apiPort, grpcPort} {
+		conn, err := tls.Dial("tcp", loopback(port), &tls.Config{RootCAs: next.Pool, NextProtos: []string{"h2", "http/1.1"}})
+		require.NoError(t, err)
+		if port == grpcPort {
+			assert.Equal(t, "h2", conn.ConnectionState().NegotiatedProtocol, "gRPC's clients insist on it")
+		}
+		assert.NoError(t, conn.Close())
+	}
 }
 
 func TestAnAuthorityThatLeavesTheFileAdmitsNobodyNotEvenByResumption(t *testing.T) {
