@@ -151,6 +151,7 @@ func (c *conn) Received(n int) error {
 	svc := c.server.service
 	start := svc.Now()
 	c.account.SetServing(true)
+	c.session.CountInput(n)
 	err := c.run(n, start)
 	c.account.SetServing(false)
 	if err != nil {
