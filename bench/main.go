@@ -31,9 +31,10 @@ type options struct {
 	Duration time.Duration  `default:"1s" help:"Length of one run."`
 	Chart    string         `placeholder:"FILE" help:"Draw the throughput as SVG."`
 
-	// The benchmark starts itself with these, as the floor server.
+	// The benchmark starts itself with these, as a server that does no work.
 	Floor     bool `hidden:""`
 	GRPCFloor bool `hidden:"" name:"grpc-floor"`
+	BareHTTP  bool `hidden:""`
 	Port      int  `hidden:""`
 }
 
@@ -57,11 +58,13 @@ func main() {
 }
 
 func (b *bench) run(ctx context.Context) error {
-	if b.Floor {
+	switch {
+	case b.Floor:
 		return floor.Serve(b.Port)
-	}
-	if b.GRPCFloor {
+	case b.GRPCFloor:
 		return serveGRPCFloor(b.Port)
+	case b.BareHTTP:
+		return serveBareHTTP(b.Port)
 	}
 	b.report.out = os.Stdout
 	if b.List {

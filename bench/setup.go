@@ -30,6 +30,8 @@ type setup struct {
 type deployment struct {
 	processes []*proc.Process
 	ports     []*freeport.Port // other than those for clients
+	// loadPort is where load goes, unless it is zero.
+	loadPort int
 	// beforeEachTurn is what a monitoring system does, or nil.
 	beforeEachTurn func(context.Context) error
 }

@@ -23,6 +23,7 @@ var tables = []table{
 	{"cluster", clusterThroughput.measure},
 	{"features", featureCosts.measure},
 	{"gateway", gateway.measure},
+	{"http", overHTTP.measure},
 	{"rules", largeRuleFiles.measure},
 	{"commands", otherCommands.measure},
 	{"shapes", otherShapes.measure},

@@ -37,6 +37,8 @@ type workload struct {
 	constantReply string
 	// audit looks in the server after a round, for what replies do not show. calls is by key.
 	audit func(ctx context.Context, p *proc.Process, calls []uint32) error
+	// pipeline takes the place of the round's, unless it is zero.
+	pipeline int
 	// stored is set if the keys have to hold a value beforehand.
 	stored bool
 	// decays is set if what was used starts to count for less within a window.

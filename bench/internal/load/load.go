@@ -188,6 +188,9 @@ func (l *Load) encodePipeline(c *client) {
 		}
 		l.out, c.keys = l.Request.append(l.out, key), append(c.keys, key)
 	}
+	if l.Request.enclose != nil && len(c.keys) > 0 {
+		l.out = l.Request.enclose(l.out)
+	}
 }
 
 func (l *Load) receive(c *client) error {
@@ -222,7 +225,11 @@ func (l *Load) checkReplies(c *client, in []byte) (rest []byte, err error) {
 	}
 	for ; len(c.due) > 0; c.due = c.due[1:] {
 		var size int
-		l.ints, size, err = parseReplies(l.ints[:0], in, l.Request.commands)
+		if l.Request.parse != nil {
+			l.ints, size, err = l.Request.parse(l.ints[:0], in)
+		} else {
+			l.ints, size, err = parseReplies(l.ints[:0], in, l.Request.commands)
+		}
 		switch {
 		case err != nil && l.CountErrors && in[0] == '-':
 			line, after, _ := bytes.Cut(in, []byte("\r\n"))

@@ -25,6 +25,10 @@ const (
 type Request struct {
 	forms          []form // key number k is sent in forms[k % len(forms)]
 	commands, sent int
+
+	// Over HTTP, parse takes the place of parseReplies, and enclose may put a pipeline in one request.
+	parse   func(ints []int64, b []byte) (_ []int64, size int, err error)
+	enclose func(pipeline []byte) []byte
 }
 
 type form struct {
@@ -66,6 +70,10 @@ func encode(commands ...string) form {
 			encoded = redcon.AppendBulkString(encoded, word)
 		}
 	}
+	return newForm(encoded)
+}
+
+func newForm(encoded []byte) form {
 	return form{encoded, offsets(encoded, Number), offsets(encoded, Unique)}
 }
 
