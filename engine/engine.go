@@ -11,6 +11,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"math/rand/v2"
 	"sync"
 	"sync/atomic"
 
@@ -56,6 +57,8 @@ type Engine struct {
 
 	pool       store.Pool
 	epochs     epochs
+	generation atomic.Uint64
+	cursorTag  uint64     // see Scan
 	realigning sync.Mutex // held while realigning every key
 
 	reclaimFrom   atomic.Uint32 // the stripe at which reclaim goes on
@@ -99,6 +102,8 @@ func New(opts Options) *Engine {
 	for i := range e.stripes {
 		e.stripes[i].number = uint(i)
 	}
+	e.cursorTag = rand.Uint64N(cursorTags)
+	e.startGeneration()
 	e.pool.Resident = &e.memory.offHeap
 	e.txs.New = func() any { return e.NewTx() }
 	if stepped, ok := opts.Clock.(SteppedClock); ok {

@@ -95,6 +95,7 @@ func (tx *Tx) flush(db int) {
 	}
 	tx.Then(func() {
 		tx.stripe(0).noteFlush(db)
+		tx.engine.startGeneration()
 		old.release()
 	})
 }

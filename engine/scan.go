@@ -9,6 +9,17 @@ import (
 // ScanEnd is above every cursor.
 const ScanEnd = uint64(store.End)
 
+// A cursor is a place in an order that differs from process to process. So a scan
+// stops only at multiples of cursorTags, and the bits below say whose cursor it is.
+// Up to tens of millions of keys, every bucket ends at such a multiple anyway.
+const cursorTags = 1 << 24
+
+// OwnsCursor reports whether a cursor is 0, or looks like one that this engine's
+// Scan returned. It takes one of another engine for its own once in 16 million times.
+func (e *Engine) OwnsCursor(cursor uint64) bool {
+	return cursor == 0 || cursor%cursorTags == e.cursorTag
+}
+
 // Scan calls visit for about count keys of the selected database, from cursor
 // on, and returns the cursor to go on from. A scan starts and ends at cursor 0,
 // and sees each key that exists throughout exactly once. visit may neither keep
@@ -18,7 +29,7 @@ const ScanEnd = uint64(store.End)
 // copy a few keys, so that a scan of any length holds up nobody.
 func (tx *Tx) Scan(cursor uint64, count int, visit func(key []byte, t Type) bool) uint64 {
 	found := tx.encoded // a type, two bytes of length and a key, for each
-	c := store.Cursor(cursor)
+	c := store.Cursor(cursor - cursor%cursorTags)
 	step := func() {
 		c = tx.scanStep(c, &count, func(_ *store.Table, e store.Entry) {
 			if e.Deadline() > tx.now {
@@ -29,8 +40,8 @@ func (tx *Tx) Scan(cursor uint64, count int, visit func(key []byte, t Type) bool
 	}
 
 	var pace pacer
-	for count > 0 && c < store.End {
-		found = found[:0]
+	for (count > 0 || c%cursorTags != 0) && c < store.End {
+		found, count = found[:0], max(count, 1)
 		tx.Run(1<<c.Stripe(), tx.engine.Now(), step)
 		if cap(found) <= store.MaxValueBytes {
 			tx.encoded = found
@@ -38,7 +49,7 @@ func (tx *Tx) Scan(cursor uint64, count int, visit func(key []byte, t Type) bool
 		for rest := found; len(rest) > 0; {
 			end := 3 + int(binary.LittleEndian.Uint16(rest[1:]))
 			if !visit(rest[3:end], Type(rest[0])) {
-				return uint64(c % store.End)
+				return tx.engine.tagged(c)
 			}
 			rest = rest[end:]
 		}
@@ -46,10 +57,14 @@ func (tx *Tx) Scan(cursor uint64, count int, visit func(key []byte, t Type) bool
 			pace.yield()
 		}
 	}
+	return tx.engine.tagged(c)
+}
+
+func (e *Engine) tagged(c store.Cursor) uint64 {
 	if c >= store.End {
 		return 0
 	}
-	return uint64(c)
+	return uint64(c-c%cursorTags) + e.cursorTag
 }
 
 // scanStep visits a few keys of one stripe, from c on, and takes them off count.

@@ -40,3 +40,15 @@ func TestScanSeesEachLastingKeyOnceWhileOthersComeAndGo(t *testing.T) {
 	}
 	assert.Greater(t, len(seen), lasting)
 }
+
+func TestACursorBelongsToOneEngine(t *testing.T) {
+	f := newFixture(t)
+	for i := range 100 {
+		f.charge(fmt.Sprint(i), per(kinds["fixed"], 1, time.Hour))
+	}
+	cursor := f.NewTx().Scan(0, 10, func([]byte, engine.Type) bool { return true })
+	require.NotZero(t, cursor)
+	assert.True(t, f.OwnsCursor(cursor))
+	assert.False(t, newFixture(t).OwnsCursor(cursor))
+	assert.True(t, newFixture(t).OwnsCursor(0))
+}

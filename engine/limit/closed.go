@@ -81,16 +81,19 @@ func (s *Set) entryOf(st *state, skewMs int64, earlier []closedEntry) closedEntr
 
 // closeWindows moves the totals of the windows that have ended to the annex.
 func (s *Set) closeWindows(now int64) {
-	entries := s.closedEntries(now)
+	s.setClosed(s.closedEntries(now))
+	for i := range s.states {
+		if st := &s.states[i]; now >= st.end {
+			st.keepMs = 0
+		}
+	}
+}
+
+func (s *Set) setClosed(entries []closedEntry) {
 	var closed list
 	for _, e := range entries[max(0, len(entries)-maxClosed):] {
 		closed = list{e.encode(closed.entries), max(closed.end, e.keepUntil)}
 	}
 	s.annex.closed = closed
 	s.annex.changed()
-	for i := range s.states {
-		if st := &s.states[i]; now >= st.end {
-			st.keepMs = 0
-		}
-	}
 }

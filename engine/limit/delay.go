@@ -122,6 +122,9 @@ func waiterName(place int64, tag uint64) string {
 	return string(name[:])
 }
 
+// waiterPlace returns the place that waiterName was given.
+func waiterPlace(name string) int64 { return int64(binary.BigEndian.Uint64([]byte(name))) }
+
 // canPad reports whether the padding for a wait stays far from overflow.
 func canPad(waitMs, rate, window int64) bool {
 	hi, _ := bits.Mul64(uint64(waitMs), uint64(rate))
@@ -213,7 +216,7 @@ func (s *Set) giveBack(st *state, c *charge, amount, now int64) {
 func (s *Set) dropGivenUp(st, queue *state, now int64) {
 	for b := (bucket{}); now < queue.end; queue.end = queue.holds.lastOrder() {
 		last := queue.holds.last()
-		place := int64(binary.BigEndian.Uint64([]byte(last.name)))
+		place := waiterPlace(last.name)
 		if last.mark&markGivenUp == 0 || last.name != waiterName(place, s.tokens.secret) {
 			return
 		}

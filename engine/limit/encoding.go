@@ -60,9 +60,16 @@ func (s *Set) Encode(b []byte, end int64) []byte {
 // Decode replaces s with the set that Encode wrote as b, and whose End was end,
 // for use at now. The set refers to b from then on, but never writes to it.
 func (s *Set) Decode(b []byte, end, now int64) {
+	if s.decodeParts(b, end) > 1 {
+		s.mergeCalendars(now)
+	}
+}
+
+// decodeParts returns how many of the states have a calendar.
+func (s *Set) decodeParts(b []byte, end int64) (calendars int) {
 	s.Reset()
 	var early int64
-	i, calendars := 0, 0
+	i := 0
 	if len(b) > 0 && stateID(b[0]) == annexID {
 		early, i = readNumber(b, s.annex.decode(b, 1, end))
 		end -= early
@@ -87,9 +94,7 @@ func (s *Set) Decode(b []byte, end, now int64) {
 			i = st.id.algorithm().decode(b, i, st)
 		}
 	}
-	if calendars > 1 {
-		s.mergeCalendars(now)
-	}
+	return calendars
 }
 
 // appendKeptID appends the stored ID of a state that has a keepMs, and what it has for that.

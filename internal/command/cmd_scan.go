@@ -27,6 +27,8 @@ func scanCommands() []*command {
 	}
 }
 
+var errStaleCursor = errors.New("invalid cursor: a restart or a change of leader ends a scan, so start again from 0")
+
 func parseCursor(word []byte) (uint64, error) {
 	cursor, err := strconv.ParseUint(string(word), 10, 64)
 	if err != nil {
@@ -59,6 +61,9 @@ func scan(c *Context, args [][]byte) error {
 		default:
 			return errSyntax
 		}
+	}
+	if cursor < engine.ScanEnd && !c.site.Engine.OwnsCursor(cursor) {
+		return errStaleCursor
 	}
 	if cursor, err = search.run(c, cursor); err != nil {
 		return err

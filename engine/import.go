@@ -1,0 +1,189 @@
+package engine
+
+import (
+	"fmt"
+	"time"
+
+	"rlserver/engine/collection"
+	"rlserver/engine/internal/codec"
+	"rlserver/engine/internal/store"
+	"rlserver/engine/limit"
+	"rlserver/internal/ascii"
+)
+
+// Imported counts the keys of an import, by what became of them.
+type Imported struct {
+	Added int64
+	// Kept keys were there already, and are as they were.
+	Kept int64
+	// Expired keys ended between the export and the import.
+	Expired int64
+}
+
+// Add adds other to i.
+func (i *Imported) Add(other Imported) {
+	i.Added, i.Kept, i.Expired = i.Added+other.Added, i.Kept+other.Kept, i.Expired+other.Expired
+}
+
+// An ImportFilter returns why a key must not be imported, or nil. text is the value
+// of a String, and otherwise nil.
+type ImportFilter func(db int, key, text []byte) error
+
+// Import adds the keys in some export chunks, from any engine, and does not trust
+// their bytes. It never changes a key that exists, so it is safe to repeat. It
+// stops at the first key that is malformed, is refused by filter or does not fit,
+// and those before that stay. Private keys are not counted.
+//
+// The time between the two engines' dates has passed for the keys. If this engine's
+// date is the earlier, none has. Call it outside Run.
+func (tx *Tx) Import(chunks []byte, filter ImportFilter) (counts Imported, err error) {
+	defer tx.Select(tx.db)
+	defer tx.ForgetKeys()
+	var from stamp
+	var at Instant
+	var pace pacer
+	const keysPerReading = 16 // of the clocks
+	untimed := 0
+	err = readExport(chunks, func(rec *record, db int, _ []byte) error {
+		if untimed--; untimed < 0 || rec.op != opValue {
+			pace.yield()
+			at, untimed = tx.engine.Now(), keysPerReading
+		}
+		if rec.op == opStamp {
+			from = rec.stamp
+			return nil
+		}
+		var text []byte
+		if rec.kind == String {
+			text = rec.contents
+		}
+		tx.db = db
+		tally := &counts
+		if db == Private {
+			tally = new(Imported)
+		}
+		err := filter(db, rec.key.name, text)
+		if err == nil {
+			err = tx.importKey(rec, &from, at, tally)
+		}
+		if err != nil {
+			return fmt.Errorf("key %s in database %d: %w", ascii.Quote(rec.key.name), db, err)
+		}
+		return nil
+	})
+	return counts, err
+}
+
+// plausible reports whether sums of the stamp's times cannot overflow.
+func (s *stamp) plausible() bool {
+	const mostSkewMs = 1 << 44
+	return s.nanos > 0 && -mostSkewMs < min(s.skewMs, s.oldSkewMs) && max(s.skewMs, s.oldSkewMs) < mostSkewMs
+}
+
+func (s *stamp) milli() int64 { return s.nanos / int64(time.Millisecond) }
+
+// shiftTo returns how far ahead of the stamp's steady clock another is, going by their dates.
+func (s *stamp) shiftTo(at Instant) int64 { return min(at.base.skewMs-s.skewMs, at.milli()-s.milli()) }
+
+// importKey does all that takes time before it locks the key.
+func (tx *Tx) importKey(rec *record, from *stamp, at Instant, counts *Imported) (err error) {
+	by := from.shiftTo(at)
+	var limits *limit.Set
+	var v value
+	deadline := rec.number
+	if rec.kind == RateLimit {
+		if limits, err = tx.restoreLimits(rec, from); err != nil {
+			return err
+		}
+		limits.Shift(by, at.milli())
+		deadline = limits.End()
+	} else {
+		if v, err = tx.restoreValue(rec); err != nil {
+			return err
+		}
+		if deadline != store.NoDeadline {
+			deadline = min(max(deadline, 0), store.NoDeadline-1-max(0, by)) + by
+		}
+	}
+
+	var outcome *int64
+	add := func() {
+		switch s := tx.find(rec.key); {
+		case tx.engine.closed:
+			err = ErrClosed
+		case s.Exists():
+			outcome = &counts.Kept
+		case deadline <= tx.now:
+			outcome = &counts.Expired
+		case limits != nil:
+			outcome = &counts.Added
+			if skewMs := from.skewMs + by; skewMs != tx.skewMs && !limits.AlignedTo(tx.now, tx.skewMs) {
+				limits.Realign(tx.now, skewMs, tx.skewMs)
+			}
+			tx.storeLimits(s, limits)
+		default:
+			outcome = &counts.Added
+			tx.put(s, rec.kind, deadline, v)
+		}
+	}
+	change := tx.Change
+	if rec.op == opObject { // it may be larger than the margin at which Change starts to check
+		change = tx.changeIfRoom
+	}
+	if full := change(rec.key.Lock(), at, add); full != nil {
+		return full
+	}
+	if err == nil {
+		*outcome++
+	}
+	return err
+}
+
+func (tx *Tx) restoreLimits(rec *record, from *stamp) (limits *limit.Set, err error) {
+	now := from.milli()
+	if limits = &tx.limits; rec.op == opValue {
+		err = limits.RestoreShort(rec.contents, rec.number, now)
+	} else {
+		limits = new(limit.Set)
+		err = limits.RestoreLarge(rec.contents, now)
+	}
+	if err == nil && from.oldSkewMs != from.skewMs && !limits.AlignedTo(now, from.skewMs) {
+		limits.Realign(now, from.oldSkewMs, from.skewMs)
+	}
+	return limits, err
+}
+
+// restoreValue returns the value in a record of any type but RateLimit.
+func (tx *Tx) restoreValue(rec *record) (value, error) {
+	if rec.op == opObject {
+		object := newObject(rec.kind)
+		err := object.Load(rec.contents)
+		if large, ok := object.(collection.Large); ok && err == nil && !collection.Sound(large) {
+			err = codec.ErrMalformed
+		}
+		return value{object: object}, err
+	}
+	v, sound := &tx.open, false
+	defer v.Load(nil, nil, nil)
+	switch rec.kind {
+	case String:
+		return value{bytes: rec.contents}, nil
+	case Hash:
+		sound = collection.Hash{Value: v}.Restore(rec.contents)
+	case List:
+		sound = collection.List{Value: v}.Restore(rec.contents)
+	case Set:
+		sound = collection.Set{Value: v}.Restore(rec.contents)
+	case SortedSet:
+		sound = collection.SortedSet{Value: v}.Restore(rec.contents)
+	case None, RateLimit:
+	}
+	switch small, large := v.Stored(); {
+	case !sound:
+		return value{}, codec.ErrMalformed
+	case large != nil:
+		return value{object: large}, nil
+	default:
+		return value{bytes: small}, nil
+	}
+}
