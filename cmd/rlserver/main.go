@@ -3,6 +3,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/signal"
@@ -14,6 +15,8 @@ var version = "dev"
 
 var subcommands = map[string]func(ctx context.Context, args []string) error{
 	"cluster": manageCluster,
+	"export":  exportKeys,
+	"import":  importKeys,
 	"usage":   reportUsage,
 }
 
@@ -22,6 +25,9 @@ func main() {
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
 	if err := run(ctx, os.Args[1:]); err != nil {
 		fmt.Fprintln(os.Stderr, "rlserver: error:", err)
+		if errors.Is(err, errKeysLeftOut) {
+			os.Exit(3)
+		}
 		os.Exit(1)
 	}
 }

@@ -15,7 +15,8 @@ import (
 
 const usageDescription = `Print what each key has used in its open and kept fixed windows, as CSV.
 
-The URL is that of a running server, or of any node of a cluster.
+The URL is that of a running server, or of any node of a cluster. For a database
+other than 0, end it with /N, or for a socket with ?db=N.
 
     rlserver usage redis://localhost --match 'org:*' > usage.csv
 
@@ -28,21 +29,15 @@ type usageOptions struct {
 }
 
 func reportUsage(ctx context.Context, args []string) error {
-	if len(args) == 0 || args[0] == "help" {
-		args = []string{"--help"}
-	}
 	var opts usageOptions
-	parse(&opts, args, "rlserver usage", usageDescription)
-	client, err := opts.Server.client()
+	parse(&opts, helpIfNone(args), "rlserver usage", usageDescription)
+	client, err := opts.Server.connect(ctx)
 	if err != nil {
 		return err
 	}
 	defer client.Close()
 	conn := client.Conn()
 	defer conn.Close()
-	if err := conn.Ping(ctx).Err(); err != nil {
-		return fmt.Errorf("connecting to %s: %w", client.Options().Addr, err)
-	}
 	if err := writeUsage(ctx, os.Stdout, conn, opts.Match); err != nil {
 		return fmt.Errorf("the list is not whole, so do not bill from it: %w", err)
 	}

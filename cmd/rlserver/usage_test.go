@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -115,7 +116,7 @@ func TestUsageSaysWhatIsWrongWithoutThePassword(t *testing.T) {
 
 func connectTo(t *testing.T, port string) *redis.Conn {
 	t.Helper()
-	client, err := (&connectOptions{URL: []string{"redis://" + loopback(port)}}).client()
+	client, err := (&connectOptions{URL: []string{"redis://" + loopback(port)}}).connect(t.Context())
 	require.NoError(t, err)
 	t.Cleanup(func() { client.Close() })
 	return client.Conn()
@@ -132,7 +133,7 @@ func (w *afterFirstPage) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-const manyKeys = 3 * scanPage
+const manyKeys = 6 * scanPage
 
 func chargeManyKeys(t *testing.T, conn *redis.Conn) {
 	t.Helper()
@@ -188,10 +189,14 @@ func TestUsageOfAClusterIsWholeOrFails(t *testing.T) {
 	assert.Len(t, rows, manyKeys)
 	assert.Len(t, listed, manyKeys)
 
+	// The first page is half of the first shard.
+	leader := slices.Index(peers, strings.TrimPrefix(leaders.FindString(c.Do("INFO cluster")), "leader="))
+	other := (leader + 1) % len(nodes)
+	c, conn = nodes[other].Dial("tcp", loopback(ports[other])), connectTo(t, ports[other])
 	err := writeUsage(t.Context(), &afterFirstPage{func() {
-		require.NoError(t, nodes[2].Process.Kill())
-		nodes[2].ExitCode()
+		require.NoError(t, nodes[leader].Process.Kill())
+		nodes[leader].ExitCode()
 		require.Eventually(t, func() bool { return c.Do("DBSIZE") == fmt.Sprint(manyKeys) }, resptest.Patience, 20*time.Millisecond)
 	}}, conn, "*")
-	assert.ErrorIs(t, err, errLeaderChanged)
+	assert.ErrorContains(t, err, "invalid cursor")
 }

@@ -50,6 +50,8 @@ type Host interface {
 	// Backup starts a backup, and LastBackup returns when one was last made.
 	Backup() (done <-chan error, err error)
 	LastBackup() time.Time
+	// Persist returns once every change so far is on the disk, if there is one.
+	Persist() error
 }
 
 // A Service is what all sessions share. It is safe for concurrent use.
@@ -59,6 +61,8 @@ type Service struct {
 	scripts script.Cache
 	grants  acl.GrantCache // of the users whose commands come to the shards that this node leads
 	watches watchSet       // of this node's clients, on the shards that it leads
+
+	transfers spool
 
 	counters counters
 	unknown  unknownCommands

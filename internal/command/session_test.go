@@ -202,6 +202,8 @@ func FuzzJobs(f *testing.F) {
 
 type noHost struct{}
 
+func (noHost) Persist() error { return nil }
+
 func (noHost) Info(*engine.Tx, [][]byte) []byte { return nil }
 func (noHost) Settings() map[string]string      { return nil }
 func (noHost) Backup() (<-chan error, error)    { return nil, errors.ErrUnsupported }

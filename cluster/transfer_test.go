@@ -1,0 +1,118 @@
+package cluster_test
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"net"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"rlserver/engine"
+	"rlserver/engine/enginetest"
+	"rlserver/internal/exportfile"
+	"rlserver/internal/resptest"
+	"rlserver/internal/service"
+	"rlserver/internal/transfer"
+	"rlserver/server"
+)
+
+func transferClient(t *testing.T, addr string) *redis.Client {
+	t.Helper()
+	client := redis.NewClient(&redis.Options{Addr: addr, MaxRetries: -1, ReadTimeout: resptest.Patience})
+	t.Cleanup(func() { client.Close() })
+	return client
+}
+
+// startSingleServer returns the address of a server that is in no cluster.
+func startSingleServer(t *testing.T, clock *enginetest.Clock) string {
+	t.Helper()
+	l, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	e := engine.New(engine.Options{Clock: clock})
+	t.Cleanup(e.Close)
+	srv := server.New(service.New(e, service.Config{}), server.Config{})
+	go srv.Serve(l, nil)
+	t.Cleanup(func() { assert.NoError(t, srv.Shutdown(context.Background())) })
+	return l.Addr().String()
+}
+
+// moveKeys exports and imports. It tries again if a new cluster moves its leaders meanwhile.
+func (f *fixture) moveKeys(from, to string) {
+	f.t.Helper()
+	source, target := transferClient(f.t, from), transferClient(f.t, to)
+	require.EventuallyWithT(f.t, func(t *assert.CollectT) {
+		var file bytes.Buffer
+		_, err := transfer.Export(f.t.Context(), source, &file, func(_, _ int64) {})
+		require.NoError(t, err)
+		_, err = transfer.Import(f.t.Context(), target, bytes.NewReader(file.Bytes()), func(_, _ int64) {})
+		require.NoError(t, err)
+	}, resptest.Patience, 1)
+}
+
+func TestKeysMoveThroughEveryShapeAndAnswerAsBefore(t *testing.T) {
+	clock := new(enginetest.Clock)
+	onClock := func(_ int, n *node) { n.clock = clock }
+	five := newFixture(t, 5, onClock)
+	two := &fixture{t: t, shards: 2, cut: make(map[string]bool)}
+	for range five.nodes {
+		onClock(0, two.newNode())
+	}
+	for _, n := range two.nodes {
+		n.peers = two.addrs()
+		n.start()
+	}
+	first, last := startSingleServer(t, clock), startSingleServer(t, clock)
+	before, after := resptest.Dial(t, "tcp", first), resptest.Dial(t, "tcp", last)
+	stream := resptest.NewStream(16)
+	for range 4000 {
+		step := stream.Next()
+		clock.Advance(step.Wait)
+		before.Play(step)
+	}
+	large := strings.Repeat("0123456789", 300_000)
+	before.Call("SET", "large", large)
+	sha := before.Call("SCRIPT", "LOAD", "return 42").Text
+
+	five.settle()
+	two.settle()
+	five.moveKeys(first, five.nodes[0].clients)
+	c := five.nodes[1].dial()
+	for key := range 30 {
+		assert.Equal(t, "42", five.do(c, fmt.Sprint("EVALSHA ", sha, " 1 ", key)), "every shard has the script")
+	}
+	assert.Equal(t, before.Do("RL.INFO long"), five.do(c, "RL.INFO long"))
+	five.moveKeys(five.nodes[1].clients, two.nodes[0].clients)
+	two.moveKeys(two.nodes[2].clients, last)
+
+	assert.Zero(t, strings.Compare(large, after.Call("GET", "large").Text))
+	for range 4000 {
+		step := stream.Next()
+		clock.Advance(step.Wait)
+		require.Equal(t, before.Play(step), after.Play(step), step)
+	}
+}
+
+func TestAChangeOfLeaderFailsAnExportAndAScan(t *testing.T) {
+	f := newFixture(t, 1)
+	f.settle()
+	c := f.nodes[0].dial()
+	for i := range 20 {
+		require.Equal(t, "+OK", f.do(c, fmt.Sprint("SET ", i, " ", strings.Repeat("x", 50_000))))
+	}
+	cursor := c.Call("SCAN", "0", "COUNT", "1").Items[0].Text
+
+	var file bytes.Buffer
+	var once sync.Once
+	_, err := transfer.Export(t.Context(), transferClient(t, f.nodes[0].clients), &file, func(_, _ int64) {
+		once.Do(func() { f.makeLeader(f.follower()) })
+	})
+	assert.ErrorContains(t, err, "changed leader")
+	assert.ErrorIs(t, exportfile.Check(&file), exportfile.ErrCut)
+	assert.Contains(t, f.do(c, "SCAN "+cursor), "-ERR invalid cursor")
+}

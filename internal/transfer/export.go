@@ -1,0 +1,114 @@
+// Package transfer moves keys out of a running server or cluster and into another,
+// from a file or from Redis. It is the client's half of RL.EXPORT and RL.IMPORT.
+//
+// Its clients must send no command twice. Its memory grows with the largest key,
+// and not with the number of keys.
+package transfer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+
+	"github.com/redis/go-redis/v9"
+	"golang.org/x/sync/errgroup"
+
+	"rlserver/internal/exportfile"
+)
+
+// inFlight is how many chunks are under way at once, so that one's work overlaps
+// another's commit.
+const inFlight = 3
+
+// Progress is told how many keys are done, of about how many in all, or of zero if
+// that is unknown. It is never called twice at once.
+type Progress func(done, total int64)
+
+var errReply = errors.New("the server's reply is not understood: is it the same version of rlserver?")
+
+// begin returns each shard's ticket, and about how many keys there are.
+func begin(ctx context.Context, server *redis.Client, command string) (tickets []string, keys int64, err error) {
+	reply, err := server.Do(ctx, command, "BEGIN").Slice()
+	if redis.HasErrorPrefix(err, "unknown command") {
+		return nil, 0, fmt.Errorf("%s is Redis, or an rlserver that is too old for this: %w", server.Options().Addr, err)
+	} else if err != nil {
+		return nil, 0, err
+	}
+	for ; len(reply) >= 2; reply = reply[2:] {
+		ticket, _ := reply[0].(string)
+		shardKeys, _ := reply[1].(int64)
+		tickets, keys = append(tickets, ticket), keys+shardKeys
+	}
+	if len(tickets) == 0 {
+		return nil, 0, errReply
+	}
+	return tickets, keys, nil
+}
+
+// Export writes every key of a server to out, and returns how many that is. After an
+// error, what it wrote has no end, and so cannot be imported.
+func Export(ctx context.Context, server *redis.Client, out io.Writer, progress Progress) (keys int64, err error) {
+	tickets, total, err := begin(ctx, server, "RL.EXPORT")
+	if err != nil {
+		return 0, err
+	}
+	file := exportfile.NewWriter(out, total)
+	var writing sync.Mutex
+	write := func(c chunk) error {
+		writing.Lock()
+		defer writing.Unlock()
+		keys += c.keys
+		progress(keys, total)
+		return file.Write(c.bytes)
+	}
+	shards, ctx := errgroup.WithContext(ctx)
+	shards.SetLimit(inFlight)
+	for _, ticket := range tickets {
+		shards.Go(func() error {
+			for cursor := int64(0); ; {
+				c, err := readChunk(ctx, server, ticket, cursor)
+				if err != nil {
+					return err
+				}
+				if err := write(c); err != nil || c.next == 0 {
+					return err
+				}
+				cursor = c.next
+			}
+		})
+	}
+	if err := shards.Wait(); err != nil {
+		return keys, err
+	}
+	return keys, file.End()
+}
+
+type chunk struct {
+	bytes      []byte
+	keys, next int64
+}
+
+func readChunk(ctx context.Context, server *redis.Client, ticket string, cursor int64) (c chunk, err error) {
+	reply, err := server.Do(ctx, "RL.EXPORT", "READ", ticket, cursor).Slice()
+	if err != nil {
+		return c, err
+	}
+	if len(reply) != 4 {
+		return c, errReply
+	}
+	next, hasNext := reply[0].(int64)
+	keys, hasKeys := reply[1].(int64)
+	length, hasLength := reply[2].(int64)
+	piece, _ := reply[3].(string)
+	for c = (chunk{keys: keys, next: next}); hasNext && hasKeys && hasLength && piece != ""; {
+		if c.bytes = append(c.bytes, piece...); int64(len(c.bytes)) == length {
+			return c, nil
+		}
+		if piece, err = server.Do(ctx, "RL.EXPORT", "PART", ticket, len(c.bytes)).Text(); err != nil {
+			return c, err
+		}
+	}
+	return c, errReply
+}

@@ -1,0 +1,164 @@
+package transfer
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+
+	"github.com/redis/go-redis/v9"
+	"golang.org/x/sync/errgroup"
+
+	"rlserver/cluster/slotmap"
+	"rlserver/engine"
+	"rlserver/internal/exportfile"
+)
+
+const (
+	// shareBytes is how much is gathered for a shard before it is sent.
+	shareBytes = 128 << 10
+	// pieceBytes is the most that one command has. Only large keys need more.
+	pieceBytes = 512 << 10
+)
+
+// Import adds the keys of an export to a server, and returns once they are durable.
+// If in can seek, it is checked in whole first. With an error, the counts are of
+// the keys that the server has confirmed.
+func Import(ctx context.Context, server *redis.Client, in io.Reader, progress Progress) (engine.Imported, error) {
+	if err := checkIfSeekable(in); err != nil {
+		return engine.Imported{}, err
+	}
+	file, err := exportfile.NewReader(in)
+	if err != nil {
+		return engine.Imported{}, err
+	}
+	return load(ctx, server, file.Keys, progress, func(add func(chunk []byte) error) error {
+		for {
+			chunk, err := file.Next()
+			if errors.Is(err, io.EOF) {
+				return nil
+			} else if err != nil {
+				return err
+			}
+			if err := add(chunk); err != nil {
+				return err
+			}
+		}
+	})
+}
+
+func checkIfSeekable(in io.Reader) error {
+	file, ok := in.(io.Seeker)
+	if !ok {
+		return nil
+	}
+	start, err := file.Seek(0, io.SeekCurrent)
+	if err != nil {
+		return nil //nolint:nilerr // it is a pipe, and is checked as it is read
+	}
+	if err := exportfile.Check(in); err != nil {
+		return err
+	}
+	_, err = file.Seek(start, io.SeekStart)
+	return err
+}
+
+// ErrUnconfirmed is wrapped by the error of an import whose server may have added
+// more keys than it confirmed.
+var ErrUnconfirmed = errors.New("the server did not finish")
+
+// A loader sorts keys by shard, and sends each shard its share.
+type loader struct {
+	server  *redis.Client
+	tickets []string
+	shares  [][]byte
+	sending *errgroup.Group
+	failed  context.Context // ends when a share has failed
+
+	mu       sync.Mutex
+	counts   engine.Imported
+	total    int64
+	progress Progress
+}
+
+// load imports the chunks that source gives to add.
+func load(ctx context.Context, server *redis.Client, total int64, progress Progress, source func(add func([]byte) error) error) (engine.Imported, error) {
+	tickets, _, err := begin(ctx, server, "RL.IMPORT")
+	if err != nil {
+		return engine.Imported{}, err
+	}
+	l := &loader{server: server, tickets: tickets, shares: make([][]byte, len(tickets)), total: total, progress: progress}
+	l.sending, l.failed = errgroup.WithContext(ctx)
+	l.sending.SetLimit(inFlight)
+	err = source(func(chunk []byte) error {
+		if err := engine.ShareExport(chunk, l.shares, l.shardOf); err != nil {
+			return err
+		}
+		return l.sendShares(ctx, shareBytes)
+	})
+	if err == nil {
+		err = l.sendShares(ctx, 1)
+	}
+	err = cmp.Or(l.sending.Wait(), err)
+	for i := 0; err == nil && i < len(tickets); i++ {
+		err = unconfirmed(server.Do(ctx, "RL.IMPORT", "END", tickets[i]).Err())
+	}
+	return l.counts, err
+}
+
+func unconfirmed(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%w: %w", ErrUnconfirmed, err)
+}
+
+func (l *loader) shardOf(key []byte) int {
+	if len(l.tickets) == 1 {
+		return 0
+	}
+	return slotmap.ShardOf(slotmap.SlotOf(key), len(l.tickets))
+}
+
+// sendShares sends the shares that have at least this many bytes.
+func (l *loader) sendShares(ctx context.Context, least int) error {
+	for shard, share := range l.shares {
+		if err := l.failed.Err(); err != nil {
+			return err
+		}
+		if len(share) < least {
+			continue
+		}
+		l.shares[shard] = nil
+		send := func() error { return unconfirmed(l.send(ctx, l.tickets[shard], share)) }
+		if len(share) <= pieceBytes {
+			l.sending.Go(send)
+		} else if err := send(); err != nil { // a ticket sends one chunk in pieces at a time
+			return err
+		}
+	}
+	return nil
+}
+
+func (l *loader) send(ctx context.Context, ticket string, share []byte) error {
+	offset := 0
+	for ; len(share)-offset > pieceBytes; offset += pieceBytes {
+		if err := l.server.Do(ctx, "RL.IMPORT", "PART", ticket, offset, share[offset:offset+pieceBytes]).Err(); err != nil {
+			return err
+		}
+	}
+	counts, err := l.server.Do(ctx, "RL.IMPORT", "PUT", ticket, offset, share[offset:]).Int64Slice()
+	if err != nil {
+		return err
+	}
+	if len(counts) != 3 {
+		return errReply
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.counts.Add(engine.Imported{Added: counts[0], Kept: counts[1], Expired: counts[2]})
+	l.progress(l.counts.Added+l.counts.Kept+l.counts.Expired, l.total)
+	return nil
+}
