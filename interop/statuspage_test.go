@@ -60,7 +60,8 @@ func TestStatusPageInChromium(t *testing.T) {
 		b.await(`(`+link+`.click(), document.querySelector("#lookup:has(table) h2 .name")?.textContent === `+link+`.textContent)`, "true")
 		b.awaitText("#lookup table", "1 of 1")
 	}
-	b.do(chromedp.KeyEvent("/" + markup + "\r"))
+	b.await(`(document.querySelector("#search input").select(), document.activeElement.name)`, "key")
+	b.do(chromedp.KeyEvent(markup + "\r"))
 	b.awaitText("#lookup", "Banned")
 	b.await(`window.broken ?? document.querySelector("main script, main img") ?? "harmless"`, "harmless")
 	c.Call("RL.UNBAN", markup)

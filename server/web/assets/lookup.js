@@ -50,7 +50,7 @@ function describe({ key, nowMs, rule, ruleLimits, entries }) {
   return [title(key), entries.map((entry) => el("div", { class: "entry" },
     el("p", { class: "verdict" }, verdict(entry), entry.database > 0 || entries.length > 1 ? el("small", {}, ` In database ${entry.database}.`) : null),
     !entry.otherType && facts([
-      ["Rule", rule ? [name(rule), " ", el("small", {}, ruleLimits.join(" · "))] : "none matches"],
+      ["Rule", rule ? [name(rule), " ", el("small", {}, entry.plan && !entry.plan.gone ? "the plan applies instead" : ruleLimits.join(" · "))] : "none matches"],
       ["Plan", entry.plan ? setting(entry.plan) : "none assigned"],
       ["Overrides", entry.overrides?.map(setting) ?? "none"],
       ["Ban", entry.bannedUntilMs ? el("span", { class: "toned bad" }, until(entry.bannedUntilMs)) : "none"],

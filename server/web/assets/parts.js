@@ -17,10 +17,11 @@ export function facts(pairs, layout = "facts") {
   return el("dl", { class: layout }, pairs.filter(Boolean).map(([label, value]) => el("div", {}, el("dt", {}, label), el("dd", {}, value))));
 }
 
-// table takes rows of cells. Each cell has its column's label, for a phone, where rows are stacked.
+// table takes rows of cells, which may end early. Each cell has its column's label,
+// for a phone, where rows are stacked.
 export function table(labels, rows) {
   return el("table", {},
     el("thead", {}, el("tr", {}, labels.map((label) => el("th", {}, label)))),
-    el("tbody", {}, rows.map((cells) => el("tr", {}, cells.map((cell, i) => el("td", { "data-label": labels[i] }, cell))))),
+    el("tbody", {}, rows.map((cells) => el("tr", {}, labels.map((label, i) => el("td", { "data-label": label }, cells[i]))))),
   );
 }

@@ -97,13 +97,10 @@ export function cluster(section, { shards, nodes }) {
 
 function nodeRow({ address, self, state, removed, leads, follows, lag, figures }) {
   const tone = { up: "good", down: "bad" }[state] ?? "warn";
-  const node = [
-    [name(address), self && aside("this node")],
-    [pill(tone, state), removed && aside("removed")],
-    shardList(leads),
-    [shardList(follows), lag && aside(`lag ${count(lag)}`)],
-  ];
-  if (!figures) return [...node, "–", "–", "–", "–"];
+  const who = [[name(address), self && aside("this node")], [pill(tone, state), removed && aside("removed")]];
+  if (state === "down") return who;
+  const node = [...who, shardList(leads), [shardList(follows), lag && aside(`lag ${count(lag)}`)]];
+  if (!figures) return node;
   const { perSecond, usedBytes, clients, uptimeSeconds, version } = figures;
   const decided = perSecond && perSecond.admitted + perSecond.refused + perSecond.wouldRefuse;
   return [...node, rate(decided), bytes(usedBytes), count(clients), [duration(uptimeSeconds), aside(version)]];

@@ -52,6 +52,7 @@ function show(snapshot) {
     byId(id).hidden = !snapshot[id];
     if (snapshot[id]) draw(byId(id), snapshot[id], snapshot);
   }
+  refreshLookup();
 }
 
 const staleness = () => (answeredAt ? ` The figures below are from ${answeredAt.toLocaleTimeString()}.` : "");
@@ -63,23 +64,23 @@ function showUnreachable(error) {
 function showSignedOut(error) {
   const action = el("button", {}, "Sign in again");
   action.addEventListener("click", () => location.reload());
-  showState("signedOut", [error.status === 401
-    ? { title: "The password has changed.", advice: `This page has stopped asking.${staleness()}`, action }
-    : { title: "You may no longer see this page.", advice: `It has stopped asking.${staleness()}`, cause: error.message, action }]);
+  const title = "The password has changed, or what it allows.";
+  showState("signedOut", [{ title, advice: `This page has stopped asking.${staleness()}`, cause: error.message, action }]);
 }
 
-async function poll() {
-  try {
-    show(await ask("status.json"));
-    refreshLookup();
-  } catch (error) {
-    if (error.status === 401 || error.status === 403) {
-      showSignedOut(error);
-      return; // each further try would be logged as a failed login
-    }
+function showFailure(error) {
+  if (error.status === 401 || error.status === 403) {
+    showSignedOut(error);
+  } else {
     showUnreachable(error);
   }
-  setTimeout(poll, pollMs);
+}
+
+// A page that is signed out stops, since each further try would be logged as a failed login.
+function poll() {
+  ask("status.json").then(show, showFailure).finally(() => {
+    if (document.body.dataset.state !== "signedOut") setTimeout(poll, pollMs);
+  });
 }
 
 poll();
