@@ -29,7 +29,7 @@ func TestAFollowersOverviewHasTheLeadersRefusalsUntilThatIsCutOff(t *testing.T) 
 	var seen *service.NodeStatus
 	f.eventually(func() bool { seen = follower.statusOf(leader, "a:*"); return seen != nil }, "the leader does not answer")
 	assert.Equal(t, []service.TopKey{{Key: []byte("a:\xff"), Count: 2}}, seen.Refused)
-	assert.EqualValues(t, 3, seen.Counts.Refused)
+	assert.InDelta(t, 3, seen.Counts.Refused, 0)
 	assert.EqualValues(t, 3, seen.Rules["*"].Refused)
 	f.eventually(func() bool { seen = leader.statusOf(follower, "*"); return seen != nil }, "the follower does not answer")
 	assert.Equal(t, []string{"xadd"}, seen.UnknownCommands)

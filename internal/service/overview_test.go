@@ -20,8 +20,8 @@ func overviewOf(leader string, a, b *NodeStatus) *Overview {
 }
 
 func TestARateIsTrueOrUnknown(t *testing.T) {
-	up := func(seconds time.Duration, admitted float64) *NodeStatus {
-		return &NodeStatus{Uptime: seconds * time.Second, Counts: Traffic{Admitted: admitted}}
+	up := func(seconds int, admitted float64) *NodeStatus {
+		return &NodeStatus{Uptime: time.Duration(seconds) * time.Second, Counts: Traffic{Admitted: admitted}}
 	}
 	restarted := &NodeStatus{RunID: "another", Uptime: 11 * time.Second}
 	hundred := &Traffic{Admitted: 100}
