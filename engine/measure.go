@@ -24,7 +24,7 @@ func (tx *Tx) SampleTTLs(db int) (ttls []int64) {
 	defer tx.Select(tx.db)
 	tx.Select(db)
 	tx.eachStripe(func(s *stripe) {
-		keys, first := 16, store.FirstCursor(uint(s.number))
+		keys, first := 16, store.FirstCursor(s.number)
 		for c := first; keys > 0 && c < first.NextStripe(); {
 			c = tx.scanStep(c, &keys, note)
 		}

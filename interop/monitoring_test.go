@@ -124,7 +124,7 @@ func TestAlertsAndPanelsNameOnlyWhatIsExported(t *testing.T) {
 	}
 	for _, selector := range regexp.MustCompile(`\b(code|result)=~?"(.*?)"`).FindAllStringSubmatch(used, -1) {
 		for value := range strings.SplitSeq(selector[2], "|") {
-			assert.True(t, strings.Contains(exported, selector[1]+`="`+value+`"`), selector[0])
+			assert.Contains(t, exported, selector[1]+`="`+value+`"`)
 		}
 	}
 }

@@ -12,7 +12,7 @@ type Stats struct {
 	Commands, UnknownCommands int64
 	UnknownByName             map[string]int64
 	// ByCommand has the commands that have been run, in the order of the table.
-	ByCommand []CommandStats
+	ByCommand []Usage
 	// Errors counts error replies, for each of ErrorCodes. ScriptErrors tells apart
 	// those that are under the last.
 	Errors       [len(ErrorCodes)]int64
@@ -25,8 +25,8 @@ type Stats struct {
 	Scripts int
 }
 
-// CommandStats is how much one command has been used.
-type CommandStats struct {
+// A Usage is how much one command has been used.
+type Usage struct {
 	Name  string
 	Calls int64
 	// Time is spent running it, any wait for its locks included. For a command that is
@@ -171,7 +171,7 @@ func (s *Service) Stats() Stats {
 		stats.OutputBytes += stripes[i].outputBytes.Load()
 	}
 	for _, cmd := range s.counters.commands {
-		used := CommandStats{Name: cmd.String()}
+		used := Usage{Name: cmd.String()}
 		for i := range stripes {
 			used.Calls += stripes[i].commands[cmd.index].calls.Load()
 			used.Time += time.Duration(stripes[i].commands[cmd.index].nanos.Load())

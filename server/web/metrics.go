@@ -12,7 +12,6 @@ import (
 	"rlserver/engine/limit"
 	"rlserver/internal/acl"
 	"rlserver/internal/service"
-	"rlserver/persist"
 )
 
 // maxScrapes bounds the memory that callers who prove nothing can tie up.
@@ -55,7 +54,7 @@ func (c collector) Collect(metrics chan<- prometheus.Metric) {
 		out.persistence(&s)
 	}
 	if s.Disk != nil || s.Cluster != nil {
-		out.backups(&s.Backup)
+		out.backups(&s)
 	}
 	if s.Cluster != nil {
 		out.cluster(s.Cluster)
@@ -120,9 +119,9 @@ func (out scrape) persistence(s *service.Status) {
 	out.counter("persistence_written_bytes_total", "Size of the changes written to disk.")(float64(disk.WrittenBytes))
 }
 
-func (out scrape) backups(backup *persist.BackupStatus) {
-	out.gauge("backup_last_success_timestamp_seconds", "When the last backup was finished, or else when the keys were loaded.")(float64(backup.SavedAt.Unix()))
-	out.gauge("backup_failing", "Whether the last attempt at a backup failed.").flag(backup.SaveErr != nil)
+func (out scrape) backups(s *service.Status) {
+	out.gauge("backup_last_success_timestamp_seconds", "When the last backup was finished, or else when the keys were loaded.")(float64(s.Backup.SavedAt.Unix()))
+	out.gauge("backup_failing", "Whether the last attempt at a backup failed.").flag(s.Backup.SaveErr != nil)
 }
 
 func (out scrape) access(denied *acl.Refusals) {

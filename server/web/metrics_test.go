@@ -27,7 +27,7 @@ func busySource(t *testing.T) *fakeSource {
 	s := service.Status{
 		Version: "v1", Uptime: time.Hour, MaxMemory: 4096, OutOfMemory: 2,
 		Clients: 3, MaxClients: 4, Accepted: 5, Rejected: 6, ClientBytes: 20, WaitingForMemory: 21,
-		Stats:    command.Stats{Commands: 7, UnknownCommands: 8, ByCommand: []command.CommandStats{{Name: "rl.check", Calls: 7}}},
+		Stats:    command.Stats{Commands: 7, UnknownCommands: 8, ByCommand: []command.Usage{{Name: "rl.check", Calls: 7}}},
 		Keys:     engine.Stats{Bytes: 1024, Expired: 9},
 		Disk:     &persist.Status{Lag: 1500 * time.Millisecond, Err: errors.New("disk full"), WrittenBytes: 10},
 		Backup:   persist.BackupStatus{SavedAt: time.Unix(11, 0)},
