@@ -2,11 +2,16 @@ package web
 
 import (
 	"cmp"
+	"fmt"
 	"log/slog"
 	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"rlserver/engine"
 	"rlserver/internal/acl"
@@ -61,4 +66,48 @@ func TestWhoMaySeeThePage(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestWhichUsersMaySeeThePage(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "users.acl")
+	require.NoError(t, os.WriteFile(path, []byte(`
+		user default on nopass +ping
+		user team on >p ~team:* +rl.top
+		user app on >p ~* +@ratelimit
+		user open on nopass ~* +@all`), 0o600))
+	users := acl.WithPassword("", slog.New(slog.DiscardHandler))
+	_, err := users.Open(path)
+	require.NoError(t, err)
+	whose := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, "for ", acl.FromContext(r.Context()).Name()) })
+
+	for _, c := range []struct {
+		credentials, host string
+		exposed           bool
+		want              string
+	}{
+		{credentials: "team:p", host: "site.example", exposed: true, want: "200 for team"},
+		{credentials: "team:wrong", want: "401 Give"},
+		{credentials: "nobody:p", want: "401 Give"},
+		{credentials: "app:p", want: "401 The status page is for users that may run RL.TOP"},
+		{want: "401 The status page is for users that may run RL.TOP"},
+		{credentials: "open:", want: "200 for open"},
+		{credentials: "open:guess", exposed: true, want: "401 Give"},
+		{credentials: "open:guess", host: "site.example", want: "401 Give"},
+	} {
+		r := request(http.MethodGet, "/")
+		r.Host = cmp.Or(c.host, r.Host)
+		if name, password, given := strings.Cut(c.credentials, ":"); given {
+			r.SetBasicAuth(name, password)
+		}
+		w := answer(Config{Users: users, Exposed: c.exposed}.guard(whose), r)
+		assert.Contains(t, fmt.Sprint(w.Code, " ", w.Body), c.want, c)
+	}
+}
+
+func TestThePagesOwnPollsDoNotPromptForAPassword(t *testing.T) {
+	r := request(http.MethodGet, "/")
+	r.Header.Set("X-Requested-With", "fetch")
+	w := answer(New(Config{Users: acl.WithPassword("p", nil)}), r)
+	assert.Equal(t, http.StatusUnauthorized, w.Code)
+	assert.Empty(t, w.Header().Get("WWW-Authenticate"))
 }

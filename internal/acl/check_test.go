@@ -1,0 +1,103 @@
+package acl
+
+import (
+	"bytes"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"rlserver/engine"
+	"rlserver/internal/glob"
+)
+
+func userWith(tb testing.TB, rules string) *User {
+	tb.Helper()
+	user, err := newUser("u", strings.Fields(rules))
+	require.NoError(tb, err)
+	return user
+}
+
+func TestPatternsMatchAsGlobsDo(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	draw := func(pieces ...string) (text string) {
+		for range random.IntN(5) {
+			text += pieces[random.IntN(len(pieces))]
+		}
+		return text
+	}
+	matches := 0
+	for range 100_000 {
+		text, name := draw("a", "b", "aaaaaaa", "*", "*", "?", "[ab]", `\`), draw("a", "b", "aaaaaaa", "\x00", "*")
+		want := glob.Match([]byte(text), []byte(name))
+		if (patterns{newPattern(text, read)}).allow([]byte(name), read) != want {
+			t.Fatalf("%q on %q is not %v", text, name, want)
+		}
+		if want {
+			matches++
+		}
+	}
+	assert.Greater(t, matches, 5000)
+}
+
+func TestWhichCommandsTheRulesAllow(t *testing.T) {
+	for rules, want := range map[string]string{
+		"":                        "auth",
+		"+@ratelimit":             "auth rl.check rl.reset rl.info",
+		"+@ratelimit -@write":     "auth rl.info",
+		"+@read +@write":          "auth rl.check rl.reset rl.info rl.top get flushall",
+		"+@admin":                 "auth rl.ban rl.rules rl.import|put client|list",
+		"+@all -@write":           "auth rl.info rl.top rl.rules get client|id client|list",
+		"+@all -@dangerous":       "auth rl.check rl.reset rl.info rl.top get client|id",
+		"+client -client|list":    "auth client|id",
+		"-auth +rl.import +rl.ban": "auth rl.ban rl.import|put",
+	} {
+		user := userWith(t, rules)
+		names := strings.Fields("auth rl.check rl.reset rl.info rl.top rl.ban rl.rules rl.import|put get flushall client|id client|list")
+		allowed := slices.DeleteFunc(names, func(name string) bool { return !user.commands[Lookup(name).id] })
+		assert.Equal(t, want, strings.Join(allowed, " "), rules)
+	}
+}
+
+func TestWhatADoorAsksIsJudgedAsTheCommandIs(t *testing.T) {
+	users := openUsers(t, "user a on ~a:* %R~r:* %W~w:* +@ratelimit\nuser b on ~* +@all -rl.check -rl.info")
+	a, b := users.Find("a"), users.Find("b")
+	assert.NoError(t, a.MayDecide([]byte("a:1")))
+	for _, key := range []string{"r:1", "w:1", "a", ""} {
+		assert.EqualError(t, a.MayDecide([]byte(key)), "NOPERM No permissions to access a key", key)
+	}
+	assert.EqualError(t, b.MayDecide([]byte("a:1")), "NOPERM User b has no permissions to run the 'rl.check' command")
+	assert.NoError(t, a.MayInspect([]byte("r:1")))
+	assert.Error(t, a.MayInspect([]byte("w:1")))
+	assert.Error(t, b.MayInspect([]byte("a:1")))
+	assert.Equal(t, [][]byte{[]byte("a:*"), []byte("r:*")}, a.KeyPatterns())
+	assert.Equal(t, []bool{false, true}, []bool{a.SeesAllKeys(), b.SeesAllKeys()})
+	assert.Equal(t, Refusals{Commands: 1, Keys: 4}, users.Refusals())
+
+	key := []byte("a:1")
+	assert.Zero(t, testing.AllocsPerRun(10, func() { _ = a.MayDecide(key) }))
+}
+
+func BenchmarkCheck(b *testing.B) {
+	for name, rules := range map[string]string{
+		"prefix":      "~team:*",
+		"long prefix": "~team:payments:*",
+		"glob":        "~team:*:login:*",
+		"last of ten": "~a:* ~b:* ~c:* ~d:* ~e:* ~f:* ~g:* ~h:* ~i:* ~team:*",
+	} {
+		user, cmd := userWith(b, rules+" +@ratelimit"), Lookup("rl.sliding")
+		args := bytes.Fields([]byte("RL.SLIDING team:payments:login:ada 5 1m"))
+		keys := []engine.Key{engine.KeyOf(args[1])}
+		b.Run(name, func(b *testing.B) {
+			b.ReportAllocs()
+			for b.Loop() {
+				if denial := user.Check(cmd, args, keys); denial != nil {
+					b.Fatal(denial)
+				}
+			}
+		})
+	}
+}
