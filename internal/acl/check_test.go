@@ -45,14 +45,14 @@ func TestPatternsMatchAsGlobsDo(t *testing.T) {
 
 func TestWhichCommandsTheRulesAllow(t *testing.T) {
 	for rules, want := range map[string]string{
-		"":                        "auth",
-		"+@ratelimit":             "auth rl.check rl.reset rl.info",
-		"+@ratelimit -@write":     "auth rl.info",
-		"+@read +@write":          "auth rl.check rl.reset rl.info rl.top get flushall",
-		"+@admin":                 "auth rl.ban rl.rules rl.import|put client|list",
-		"+@all -@write":           "auth rl.info rl.top rl.rules get client|id client|list",
-		"+@all -@dangerous":       "auth rl.check rl.reset rl.info rl.top get client|id",
-		"+client -client|list":    "auth client|id",
+		"":                         "auth",
+		"+@ratelimit":              "auth rl.check rl.reset rl.info",
+		"+@ratelimit -@write":      "auth rl.info",
+		"+@read +@write":           "auth rl.check rl.reset rl.info rl.top get flushall",
+		"+@admin":                  "auth rl.ban rl.rules rl.import|put client|list",
+		"+@all -@write":            "auth rl.info rl.top rl.rules get client|id client|list",
+		"+@all -@dangerous":        "auth rl.check rl.reset rl.info rl.top get client|id",
+		"+client -client|list":     "auth client|id",
 		"-auth +rl.import +rl.ban": "auth rl.ban rl.import|put",
 	} {
 		user := userWith(t, rules)

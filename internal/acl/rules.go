@@ -21,8 +21,9 @@ func newUser(name string, rules []string) (*User, error) {
 			return nil, fmt.Errorf("rule %d of user %s: %w", i+1, quote(name), err)
 		}
 	}
+	u.commands = make([]bool, len(catalog))
 	for _, cmd := range catalog {
-		u.commands[cmd.id] = u.commands[cmd.id] || cmd.always
+		u.commands[cmd.id] = cmd.always || allows(u.commandRules, cmd)
 	}
 	u.unrestricted = !slices.Contains(u.commands, false) && u.keys.allowAll(read|write) && u.channels.allowAll(0)
 	u.grants = join(name, u.KeyRules(), u.ChannelRules(), u.CommandRules())
@@ -33,9 +34,7 @@ func quote(word string) string { return ascii.Quote([]byte(word)) }
 
 func lower(word string) string { return string(ascii.AppendLower(nil, []byte(word))) }
 
-func (u *User) reset() {
-	*u = User{name: u.name, commands: make([]bool, len(catalog)), commandRules: []string{"-@all"}}
-}
+func (u *User) reset() { *u = User{name: u.name, commandRules: []string{"-@all"}} }
 
 // apply takes one rule, which is not empty.
 func (u *User) apply(rule string) error {
@@ -126,23 +125,30 @@ func (u *User) applyKeys(rule string) error {
 	return nil
 }
 
-// applyCommands takes a rule in lower case that starts with + or -.
+// applyCommands takes a rule in lower case that starts with + or -. It replaces the
+// earlier rules that it leaves without effect.
 func (u *User) applyCommands(rule string) error {
-	allow, name := rule[0] == '+', rule[1:]
-	if err := checkCommandName(name); err != nil {
+	if err := checkCommandName(rule[1:]); err != nil {
 		return fmt.Errorf("%s: %w", quote(rule), err)
 	}
-	covers := func(other string) bool {
-		parent, _, _ := strings.Cut(other, "|")
-		return name == "@all" || name == other || name == parent
-	}
-	for _, cmd := range catalog {
-		if covers(cmd.name) || slices.Contains(cmd.categories, name) || rule == "-@write" && cmd.changes {
-			u.commands[cmd.id] = allow
+	u.commandRules = append(slices.DeleteFunc(u.commandRules, func(earlier string) bool { return covers(rule[1:], earlier[1:]) }), rule)
+	return nil
+}
+
+// covers reports whether a rule for name is also one for other, by their names alone.
+func covers(name, other string) bool {
+	parent, _, _ := strings.Cut(other, "|")
+	return name == "@all" || name == other || name == parent
+}
+
+// allows reports whether the last of the rules that apply to cmd is a plus.
+func allows(rules []string, cmd *Command) bool {
+	for _, rule := range slices.Backward(rules) {
+		if covers(rule[1:], cmd.name) || slices.Contains(cmd.categories, rule[1:]) || rule == "-@write" && cmd.changes {
+			return rule[0] == '+'
 		}
 	}
-	u.commandRules = append(slices.DeleteFunc(u.commandRules, func(earlier string) bool { return covers(earlier[1:]) }), rule)
-	return nil
+	return false
 }
 
 // checkCommandName accepts the commands of Redis that rlserver lacks, since nobody

@@ -164,14 +164,14 @@ func TestWhatChangesOthersLimitsIsLoggedWithItsUser(t *testing.T) {
 	f := newTeams(t, "user ops on >p ~* +@all")
 	ops := f.login("ops")
 	for line, want := range map[string]string{
-		"RL.BAN k 1h":                 `command=rl.ban user=ops client="a test" db=0 key=k args=1h`,
-		"RL.UNBAN k":                  `command=rl.unban user=ops client="a test" db=0 key=k`,
-		"RL.ASSIGN k NONE":            "command=rl.assign user=ops",
-		"RL.OVERRIDE k 5/hour FOR 1h": `key=k args="5/hour FOR 1h"`,
-		"FLUSHDB":                     "command=flushdb user=ops",
-		"SCRIPT FLUSH":                "command=script|flush user=ops",
+		"RL.BAN k 1h":                          `command=rl.ban user=ops client="a test" db=0 key=k args=1h`,
+		"RL.UNBAN k":                           `command=rl.unban user=ops client="a test" db=0 key=k`,
+		"RL.ASSIGN k NONE":                     "command=rl.assign user=ops",
+		"RL.OVERRIDE k 5/hour FOR 1h":          `key=k args="5/hour FOR 1h"`,
+		"FLUSHDB":                              "command=flushdb user=ops",
+		"SCRIPT FLUSH":                         "command=script|flush user=ops",
 		"EVAL redis.call('RL.BAN','s','1h') 0": `command=rl.ban user=ops client="a test" db=0 key=s`,
-		"MULTI\nFLUSHALL\nEXEC":       "command=flushall user=ops",
+		"MULTI\nFLUSHALL\nEXEC":                "command=flushall user=ops",
 	} {
 		f.log.Reset()
 		ops.do(strings.Split(line, "\n")...)

@@ -78,7 +78,9 @@ func TestWhichUsersMaySeeThePage(t *testing.T) {
 	users := acl.WithPassword("", slog.New(slog.DiscardHandler))
 	_, err := users.Open(path)
 	require.NoError(t, err)
-	whose := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, "for ", acl.FromContext(r.Context()).Name()) })
+	whose := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		fmt.Fprint(w, "for ", acl.FromContext(r.Context()).Name())
+	})
 
 	for _, c := range []struct {
 		credentials, host string
