@@ -17,8 +17,8 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// startRelay stands between a client and the server. It gives each RL.SLIDING to
-// intercept in place of sending it on.
+// startRelay stands between a client and the server. It gives each command
+// whose name starts with "RL." to intercept in place of sending it on.
 func startRelay(t *testing.T, s *server, intercept func(command []byte, client, upstream net.Conn)) (url string) {
 	t.Helper()
 	l, err := net.Listen("tcp", loopback+":0")
@@ -37,7 +37,7 @@ func startRelay(t *testing.T, s *server, intercept func(command []byte, client, 
 			switch {
 			case err != nil:
 				return
-			case bytes.Contains(buf[:n], []byte("RL.SLIDING")):
+			case bytes.Contains(buf[:n], []byte("\nRL.")):
 				intercept(buf[:n], client, upstream)
 			default:
 				_, _ = upstream.Write(buf[:n])
@@ -50,6 +50,17 @@ func startRelay(t *testing.T, s *server, intercept func(command []byte, client, 
 		}
 	}()
 	return "redis://" + l.Addr().String()
+}
+
+// sendAndLoseReply has the server run a command, on a connection of its own.
+func sendAndLoseReply(t *testing.T, s *server, command []byte) {
+	t.Helper()
+	lost, err := net.Dial("tcp", s.addr())
+	if assert.NoError(t, err) {
+		defer lost.Close()
+		_, _ = lost.Write(command)
+		_, _ = lost.Read(make([]byte, 1))
+	}
 }
 
 func TestTheManualsExamples(t *testing.T) {
@@ -83,12 +94,7 @@ func TestTheManualsExamples(t *testing.T) {
 		t.Run(language+" charges once when a command arrives twice", func(t *testing.T) {
 			s := start(t, rlserver)
 			assert.Equal(t, "go ahead, 4 left", example(t, startRelay(t, s, func(command []byte, _, upstream net.Conn) {
-				lost, err := net.Dial("tcp", s.addr())
-				if assert.NoError(t, err) {
-					defer lost.Close()
-					_, _ = lost.Write(command)
-					_, _ = lost.Read(make([]byte, 1))
-				}
+				sendAndLoseReply(t, s, command)
 				_, _ = upstream.Write(command)
 			})))
 		})
