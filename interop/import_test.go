@@ -51,7 +51,7 @@ func TestImportCopiesEveryTypeFromRedisWithItsExpiry(t *testing.T) {
 		assert.Equal(t, "0", p.ours.Do("EXISTS other"))
 		for _, n := range []string{"3", "3000"} {
 			for _, line := range []string{
-				"GET l:string$", "GET l:count$", "GET l:empty", "HGETALL l:hash$", "LRANGE l:list$ 0 -1", "SMEMBERS l:set$",
+				"GET l:string$", "GET l:count$", "GET l:empty", "HGETALL l:hash3", "HLEN l:hash$", "HGET l:hash$ f$", "LRANGE l:list$ 0 -1", "SMEMBERS l:set$",
 				"ZRANGE l:zset$ 0 -1 WITHSCORES", "PTTL l:hash$",
 			} {
 				words := strings.Fields(strings.ReplaceAll(line, "$", n))
