@@ -56,6 +56,7 @@ func (b *bench) transferOn(ctx context.Context, s setup, t *section) error {
 		if err := prepare(p, tool); err != nil {
 			return err
 		}
+		time.Sleep(2 * time.Second) // for the disk to catch up
 		usual, errUsual := longestWait(p, func() error { return nil })
 		var took time.Duration
 		wait, err := longestWait(p, func() error {

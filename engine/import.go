@@ -41,7 +41,7 @@ func (tx *Tx) Import(chunks []byte, filter ImportFilter) (counts Imported, err e
 	defer tx.ForgetKeys()
 	var from stamp
 	var at Instant
-	var pace pacer
+	pace := pacer{rest: transferRest}
 	const keysPerReading = 16 // of the clocks
 	untimed := 0
 	err = readExport(chunks, func(rec *record, db int, _ []byte) error {

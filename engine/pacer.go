@@ -7,11 +7,17 @@ import "time"
 //
 // runtime.Gosched would not do: the scheduler picks the job up again before it
 // polls the network, and on one core requests would wait for the 10 ms tick.
-type pacer struct{ resumed time.Time }
+type pacer struct {
+	resumed time.Time
+	rest    time.Duration // in place of paceRest
+}
 
 const (
 	paceWork = 400 * time.Microsecond
 	paceRest = 50 * time.Microsecond
+	// transferRest is for exports and imports, which keep the Feed busy too. Two jobs
+	// with the short rest would take turns, and leave no pause in which to poll.
+	transferRest = time.Millisecond
 )
 
 // yield lets others run if the job has had its turn. Call it with no lock held.
@@ -19,7 +25,7 @@ func (p *pacer) yield() {
 	if p.resumed.IsZero() {
 		p.resumed = time.Now()
 	} else if time.Since(p.resumed) >= paceWork {
-		time.Sleep(paceRest)
+		time.Sleep(max(p.rest, paceRest))
 		p.resumed = time.Now()
 	}
 }

@@ -2,7 +2,8 @@
 // from a file or from Redis. It is the client's half of RL.EXPORT and RL.IMPORT.
 //
 // Its clients must send no command twice. Its memory grows with the largest key,
-// and not with the number of keys.
+// and not with the number of keys. It has one command under way at a time: with
+// several, a server of few cores never pauses to read its other clients.
 package transfer
 
 import (
@@ -10,20 +11,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"sync"
 
 	"github.com/redis/go-redis/v9"
-	"golang.org/x/sync/errgroup"
 
 	"rlserver/internal/exportfile"
 )
 
-// inFlight is how many chunks are under way at once, so that one's work overlaps
-// another's commit.
-const inFlight = 3
-
 // Progress is told how many keys are done, of about how many in all, or of zero if
-// that is unknown. It is never called twice at once.
+// that is unknown.
 type Progress func(done, total int64)
 
 var errReply = errors.New("the server's reply is not understood: is it the same version of rlserver?")
@@ -55,32 +50,18 @@ func Export(ctx context.Context, server *redis.Client, out io.Writer, progress P
 		return 0, err
 	}
 	file := exportfile.NewWriter(out, total)
-	var writing sync.Mutex
-	write := func(c chunk) error {
-		writing.Lock()
-		defer writing.Unlock()
-		keys += c.keys
-		progress(keys, total)
-		return file.Write(c.bytes)
-	}
-	shards, ctx := errgroup.WithContext(ctx)
-	shards.SetLimit(inFlight)
 	for _, ticket := range tickets {
-		shards.Go(func() error {
-			for cursor := int64(0); ; {
-				c, err := readChunk(ctx, server, ticket, cursor)
-				if err != nil {
-					return err
-				}
-				if err := write(c); err != nil || c.next == 0 {
-					return err
-				}
-				cursor = c.next
+		for cursor, more := int64(0), true; more; more = cursor != 0 {
+			c, err := readChunk(ctx, server, ticket, cursor)
+			if err == nil {
+				err = file.Write(c.bytes)
 			}
-		})
-	}
-	if err := shards.Wait(); err != nil {
-		return keys, err
+			if err != nil {
+				return keys, err
+			}
+			keys, cursor = keys+c.keys, c.next
+			progress(keys, total)
+		}
 	}
 	return keys, file.End()
 }

@@ -1,15 +1,12 @@
 package transfer
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
-	"sync"
 
 	"github.com/redis/go-redis/v9"
-	"golang.org/x/sync/errgroup"
 
 	"rlserver/cluster/slotmap"
 	"rlserver/engine"
@@ -71,13 +68,9 @@ var ErrUnconfirmed = errors.New("the server did not finish")
 
 // A loader sorts keys by shard, and sends each shard its share.
 type loader struct {
-	server  *redis.Client
-	tickets []string
-	shares  [][]byte
-	sending *errgroup.Group
-	failed  context.Context // ends when a share has failed
-
-	mu       sync.Mutex
+	server   *redis.Client
+	tickets  []string
+	shares   [][]byte
 	counts   engine.Imported
 	total    int64
 	progress Progress
@@ -90,8 +83,6 @@ func load(ctx context.Context, server *redis.Client, total int64, progress Progr
 		return engine.Imported{}, err
 	}
 	l := &loader{server: server, tickets: tickets, shares: make([][]byte, len(tickets)), total: total, progress: progress}
-	l.sending, l.failed = errgroup.WithContext(ctx)
-	l.sending.SetLimit(inFlight)
 	err = source(func(chunk []byte) error {
 		if err := engine.ShareExport(chunk, l.shares, l.shardOf); err != nil {
 			return err
@@ -101,7 +92,6 @@ func load(ctx context.Context, server *redis.Client, total int64, progress Progr
 	if err == nil {
 		err = l.sendShares(ctx, 1)
 	}
-	err = cmp.Or(l.sending.Wait(), err)
 	for i := 0; err == nil && i < len(tickets); i++ {
 		err = unconfirmed(server.Do(ctx, "RL.IMPORT", "END", tickets[i]).Err())
 	}
@@ -125,19 +115,13 @@ func (l *loader) shardOf(key []byte) int {
 // sendShares sends the shares that have at least this many bytes.
 func (l *loader) sendShares(ctx context.Context, least int) error {
 	for shard, share := range l.shares {
-		if err := l.failed.Err(); err != nil {
-			return err
-		}
 		if len(share) < least {
 			continue
 		}
-		l.shares[shard] = nil
-		send := func() error { return unconfirmed(l.send(ctx, l.tickets[shard], share)) }
-		if len(share) <= pieceBytes {
-			l.sending.Go(send)
-		} else if err := send(); err != nil { // a ticket sends one chunk in pieces at a time
-			return err
+		if err := l.send(ctx, l.tickets[shard], share); err != nil {
+			return unconfirmed(err)
 		}
+		l.shares[shard] = nil
 	}
 	return nil
 }
@@ -156,8 +140,6 @@ func (l *loader) send(ctx context.Context, ticket string, share []byte) error {
 	if len(counts) != 3 {
 		return errReply
 	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
 	l.counts.Add(engine.Imported{Added: counts[0], Kept: counts[1], Expired: counts[2]})
 	l.progress(l.counts.Added+l.counts.Kept+l.counts.Expired, l.total)
 	return nil
