@@ -36,6 +36,7 @@ var tables = []table{
 	{"stalls", (*bench).stalls},
 	{"long-commands", (*bench).longCommands},
 	{"loading", (*bench).loading},
+	{"transfer", (*bench).transfer},
 	{"latency", (*bench).latency},
 	{"cluster-load", (*bench).clusterLoad},
 	{"failover", (*bench).failover},

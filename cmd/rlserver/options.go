@@ -33,7 +33,8 @@ To serve other machines, set a password:
     RLSERVER_REQUIREPASS=... rlserver --bind 0.0.0.0
 
 To manage a cluster, see "rlserver cluster --help". To list usage for billing,
-see "rlserver usage --help".
+see "rlserver usage --help". To back up or move keys, see "rlserver export --help"
+and "rlserver import --help".
 
 Each flag is also an environment variable, which the flag overrides:
 --tls-port is RLSERVER_TLS_PORT.`
@@ -109,7 +110,7 @@ func withoutPassword(err error, args []string) error {
 	}
 	for i, arg := range args {
 		flag, _, _ := strings.Cut(arg, "=")
-		if flag != "--requirepass" && flag != "--cluster-secret" {
+		if !slices.Contains([]string{"--requirepass", "--cluster-secret", "--password", "--from-password"}, flag) {
 			continue
 		}
 		for j, word := range args[i+1:] {
