@@ -13,6 +13,15 @@ func (tx *Tx) Size(k Key) int {
 	return s.table.SizeOf(s.Entry)
 }
 
+// Found reports whether k exists. It is for a key that has just been read and not changed,
+// and saves a second lookup if no other key has been used since.
+func (tx *Tx) Found(k Key) bool {
+	if tx.slot.key.hash == k.hash {
+		return tx.slot.Exists()
+	}
+	return tx.find(k).Exists()
+}
+
 // SampleTTLs returns the milliseconds that are left to some of a database's keys that expire.
 // It looks at a few keys of each stripe, which their hashes choose, and locks as AddStats does.
 func (tx *Tx) SampleTTLs(db int) (ttls []int64) {

@@ -157,8 +157,9 @@ func (c *Context) invoke(call *call) (err error) {
 		}
 	case cmd.flags&writes == 0:
 		c.tx.Run(call.locks, c.now, func() {
-			c.countLookups()
-			run()
+			if run(); err == nil {
+				c.countLookups()
+			}
 		})
 	default:
 		if full := c.tx.Change(call.locks, c.now, run); full != nil {

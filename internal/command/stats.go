@@ -141,16 +141,16 @@ func (c *commandCounter) addTime(took time.Duration) {
 	c.nanos.Add(weight * int64(took))
 }
 
-// countLookups counts the keys of a command that only reads as hits and misses. It needs their locks.
+// countLookups counts the keys that a command has only read as hits and misses. It needs their locks.
 func (c *Context) countLookups() {
 	if c.cmd.flags&reads == 0 {
 		return
 	}
 	for _, key := range c.keys {
-		if c.tx.Type(key) == engine.None {
-			c.tally.misses++
-		} else {
+		if c.tx.Found(key) {
 			c.tally.hits++
+		} else {
+			c.tally.misses++
 		}
 	}
 }
