@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"log/slog"
 	"net/http"
 
@@ -30,5 +31,8 @@ func serveAPI(e *endpoint, svc *service.Service, envoyJSON http.Handler, logger 
 			commands.ServeHTTP(w, r)
 		}
 	})
+	ctx, cancel := context.WithCancel(context.Background())
+	srv.RegisterOnShutdown(cancel)
+	go collectLessOften(ctx)
 	return serveHTTP(e, srv, logger)
 }

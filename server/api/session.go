@@ -52,6 +52,7 @@ func (s *session) answer(w http.ResponseWriter, user *acl.User, format format) {
 	svc := s.conn.service
 	start := svc.Now()
 	s.commands.Login(user)
+	s.commands.CountInput(len(s.request.body))
 	s.response.start(w, s.request.kind, format, len(s.request.commands))
 	s.conn.account.SetServing(true)
 	var err error
