@@ -39,6 +39,7 @@ type conn struct {
 	responseBy      atomic.Int64 // zero until the response begins
 
 	inHeader     bool // the server is reading the header of a request, or waiting for one
+	skipProbe    bool // see Read
 	headerCost   int
 	headerMemory budget.Claim
 
@@ -72,7 +73,7 @@ func (c *conn) enter(state http.ConnState) {
 		if c.headerCost == 0 { // it came with the request before
 			c.readBy.Store(c.listener.after(readTimeout))
 		}
-		c.inHeader = false
+		c.inHeader, c.skipProbe = false, true
 		c.responseBy.Store(0)
 	default:
 		c.listener.conns.Delete(c)
@@ -82,13 +83,19 @@ func (c *conn) enter(state http.ConnState) {
 }
 
 func (c *conn) expectHeader(timeout time.Duration) {
-	c.inHeader, c.headerCost = true, 0
+	c.inHeader, c.skipProbe, c.headerCost = true, false, 0
 	c.headerMemory.Set(0)
 	c.readBy.Store(c.listener.after(timeout))
 }
 
 // Read counts a large header toward the memory of clients. It arrives before any token is checked.
 func (c *conn) Read(p []byte) (int, error) {
+	// During each request net/http waits for one more byte, to learn whether the client has
+	// gone. No handler here asks, so that read is spared. Any other caller would try again.
+	if len(p) == 1 && c.skipProbe {
+		c.skipProbe = false
+		return 0, nil
+	}
 	n, err := c.tcpConn.Read(p)
 	if !c.inHeader || n == 0 {
 		return n, err
