@@ -81,11 +81,12 @@ func TestAPipelineOverHTTPSpansShards(t *testing.T) {
 	assert.Equal(t, `[{"result":1},{"result":1}] 200`, curlAPI(t, url+"/multi-exec", "-d", `[["INCR","{a}1"],["INCR","{a}2"]]`))
 	assert.Regexp(t, `^{"error":"CROSSSLOT .* 400$`, curlAPI(t, url+"/multi-exec", "-d", `[["INCR","k1"],["INCR","k2"]]`))
 	assert.Equal(t, `{"result":"1"} 200`, curlAPI(t, url+"/get/k1"))
+	assert.Contains(t, run(t, "node", "node/upstash.mjs", url, apiToken, "a hash tag in the prefix"), "all passed")
 
 	for _, n := range c.nodes[1:] {
 		n.kill()
 	}
-	c.await("the node to give up", func() bool { return !c.nodes[0].ready() })
+	c.await("the node gives up", func() bool { return !c.nodes[0].ready() })
 	// A command that was on its way to a lost leader is uncertain, and the next is not.
-	c.await("a command that is not run", func() bool { return strings.HasSuffix(curlAPI(t, url+"/incr/k1"), " 503") })
+	c.await("a command is not run", func() bool { return strings.HasSuffix(curlAPI(t, url+"/incr/k1"), " 503") })
 }

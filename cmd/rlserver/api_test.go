@@ -40,7 +40,7 @@ func TestAPIOverTLSRoutesPathsAsTheyAreAndDrains(t *testing.T) {
 
 	const body = `["INCR",".."]`
 	require.Equal(t, "100 ", exchange(fmt.Sprint("POST /", headers, "Expect: 100-continue\r\nContent-Length: ", len(body), "\r\n\r\n")))
-	require.NoError(t, p.Cmd.Process.Signal(syscall.SIGTERM))
+	require.NoError(t, p.Process.Signal(syscall.SIGTERM))
 	require.Eventually(t, func() bool { return strings.Contains(fetch("http://"+loopback(apiPort)), "connection refused") }, resptest.Patience, 5*time.Millisecond)
 	assert.Equal(t, `200 {"result":2}`, exchange(body), "a request that has begun is answered")
 	assert.Zero(t, p.ExitCode())

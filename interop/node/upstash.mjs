@@ -1,10 +1,10 @@
-// Usage: upstash.mjs URL TOKEN. Runs Upstash's clients against a server with no keys, and fails on a wrong result.
+// Usage: upstash.mjs URL TOKEN [CHECK]. Runs Upstash's clients against a server with no keys, and fails on a wrong result.
 import assert from "node:assert/strict";
 
 import { IpDenyList, MultiRegionRatelimit, Ratelimit } from "@upstash/ratelimit";
 import { Redis } from "@upstash/redis";
 
-const [url, token] = process.argv.slice(2);
+const [url, token, only] = process.argv.slice(2);
 const connect = (options) => new Redis({ url, token, ...options });
 
 // The library downloads its list of bad addresses. It gets this one, and nothing leaves the machine.
@@ -110,6 +110,13 @@ const checks = {
     assert.equal(await admitted(limiter, "bob", 20), 5);
   },
 
+  async "a hash tag in the prefix"() {
+    const options = { prefix: "{api}", analytics: true, dynamicLimits: true, enableProtection: true };
+    const limiter = limiterOf({ ...options, limiter: Ratelimit.slidingWindow(5, window) });
+    assert.equal(await admitted(limiter, "ada", 20), 5);
+    assert.deepEqual(await limiter.analytics.getUsage(), { ada: { success: 5, blocked: 15 } });
+  },
+
   async analytics() {
     const limiter = limiterOf({ prefix: "counted", limiter: Ratelimit.fixedWindow(3, window), analytics: true });
     assert.equal(await admitted(limiter, "ada", 10), 3);
@@ -132,8 +139,8 @@ const checks = {
   },
 };
 
-for (const [name, check] of Object.entries(checks)) {
+for (const name of only ? [only] : Object.keys(checks)) {
   console.log(name);
-  await check();
+  await checks[name]();
 }
 console.log("all passed");

@@ -25,18 +25,18 @@ var quiet = slog.New(slog.DiscardHandler)
 
 // A fixture is a server on loopback, on a clock that the test moves.
 type fixture struct {
-	t       *testing.T
-	service *service.Service
-	server  *http.Server
+	t        *testing.T
+	service  *service.Service
+	server   *http.Server
 	listener *listener
-	addr    string
-	clock   enginetest.Clock
+	addr     string
+	clock    enginetest.Clock
 }
 
 // A setup is how a fixture differs from the defaults.
 type setup struct {
 	service.Config
-	maxMemory   int64
+	maxMemory int64
 	// prepare is called before the service is made.
 	prepare func(*engine.Engine, *service.Config)
 }
@@ -93,7 +93,7 @@ func (f *fixture) dial() *client {
 // with returns a client on the same connection, with other headers beside Host.
 func (c *client) with(headers ...string) *client {
 	other := *c
-	other.headers = append(c.headers[:1:1], headers...)
+	other.headers = append([]string{c.headers[0]}, headers...)
 	return &other
 }
 
