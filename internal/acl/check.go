@@ -59,6 +59,13 @@ func (u *User) Unrestricted() bool { return u.unrestricted }
 // call's words, as many as the command takes, and keys are those among them that are keys.
 // A call that is permitted allocates nothing.
 func (u *User) Check(cmd *Command, args [][]byte, keys []engine.Key) *Denial {
+	if len(keys) == 1 && cmd.extra == nil && u.commands[cmd.id] && u.keys.allowByHead(keys[0].Name(), cmd.firstKey) { // as in most decisions
+		return nil
+	}
+	return u.check(cmd, args, keys)
+}
+
+func (u *User) check(cmd *Command, args [][]byte, keys []engine.Key) *Denial {
 	if !u.commands[cmd.id] {
 		return u.deny(cmd, DeniedCommand, []byte(cmd.name))
 	}
@@ -122,7 +129,7 @@ func (u *User) checkKey(cmd *Command, key []byte) *Denial {
 	if !u.keys.allow(key, cmd.firstKey) && u.commands[cmd.id] {
 		return u.deny(cmd, DeniedKey, key)
 	}
-	return u.Check(cmd, nil, nil)
+	return u.check(cmd, nil, nil)
 }
 
 // MayRank reports whether the user may run RL.TOP.

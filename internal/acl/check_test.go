@@ -33,7 +33,8 @@ func TestPatternsMatchAsGlobsDo(t *testing.T) {
 	for range 100_000 {
 		text, name := draw("a", "b", "aaaaaaa", "*", "*", "?", "[ab]", `\`), draw("a", "b", "aaaaaaa", "\x00", "*")
 		want := glob.Match([]byte(text), []byte(name))
-		if (patterns{newPattern(text, read)}).allow([]byte(name), read) != want {
+		ps := patterns{newPattern(text, read)}
+		if ps.allow([]byte(name), read) != want || ps.allowByHead([]byte(name), read) && !want || ps.allowByHead([]byte(name), write) {
 			t.Fatalf("%q on %q is not %v", text, name, want)
 		}
 		if want {

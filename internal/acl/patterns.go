@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"slices"
+	"strings"
 
 	"rlserver/internal/glob"
 )
@@ -17,7 +18,8 @@ type pattern struct {
 	// headOnly is set if that comparison is all there is to it, as for "team:*".
 	headOnly bool
 	text     []byte
-	literal  int // how many bytes come before the first wildcard
+	// pieces are what lies between the stars, if those are the only wildcards.
+	pieces [][]byte
 }
 
 const headBytes = 8
@@ -34,19 +36,33 @@ func headOf(name []byte) (head uint64) {
 }
 
 func newPattern(text string, granted access) pattern {
-	p := pattern{text: []byte(text), access: granted, literal: len(text)}
-	if i := bytes.IndexAny(p.text, `*?[\`); i >= 0 {
-		p.literal = i
+	p, literal := pattern{text: []byte(text), access: granted}, text
+	if i := strings.IndexAny(text, `*?[\`); i >= 0 {
+		literal = text[:i]
 	}
-	p.head, p.mask = headOf(p.text[:p.literal]), 1<<(8*min(p.literal, headBytes))-1
-	p.headOnly = p.literal <= headBytes && p.isPrefix() // a pattern has no zero bytes to confuse with a short name
+	p.head, p.mask = headOf([]byte(literal)), 1<<(8*min(len(literal), headBytes))-1
+	// A pattern has no zero bytes, so a name that is too short cannot have its head.
+	p.headOnly = len(literal) <= headBytes && text == literal+"*"
+	if !strings.ContainsAny(text, `?[\`) {
+		p.pieces = bytes.Split(p.text, []byte("*"))
+	}
 	return p
 }
 
-func (p *pattern) isPrefix() bool { return string(p.text[p.literal:]) == "*" }
-
+// matches is glob.Match, which goes a byte at a time, made faster for the usual patterns.
 func (p *pattern) matches(name []byte) bool {
-	return bytes.HasPrefix(name, p.text[:p.literal]) && (p.isPrefix() || glob.Match(p.text[p.literal:], name[p.literal:]))
+	switch len(p.pieces) {
+	case 0:
+		return glob.Match(p.text, name)
+	case 1:
+		return bytes.Equal(name, p.text)
+	}
+	last := len(p.pieces) - 1
+	name, ok := bytes.CutPrefix(name, p.pieces[0])
+	for i := 1; ok && i < last; i++ {
+		_, name, ok = bytes.Cut(name, p.pieces[i])
+	}
+	return ok && (len(p.pieces[last]) == 0 || bytes.HasSuffix(name, p.pieces[last]))
 }
 
 // patterns are a user's keys, or its channels.
@@ -59,6 +75,20 @@ func (ps patterns) allow(name []byte, needed access) bool {
 	for i := range ps {
 		if p := &ps[i]; head&p.mask == p.head && p.access&needed == needed && (p.headOnly || p.matches(name)) {
 			return true
+		}
+	}
+	return false
+}
+
+// allowByHead is the part of allow that calls nothing. If it returns false, allow may not.
+func (ps patterns) allowByHead(name []byte, needed access) bool {
+	if len(name) < headBytes {
+		return false
+	}
+	head := binary.LittleEndian.Uint64(name)
+	for i := range ps {
+		if p := &ps[i]; head&p.mask == p.head {
+			return p.headOnly && p.access&needed == needed
 		}
 	}
 	return false
