@@ -59,7 +59,7 @@ func (u *User) Unrestricted() bool { return u.unrestricted }
 // call's words, as many as the command takes, and keys are those among them that are keys.
 // A call that is permitted allocates nothing.
 func (u *User) Check(cmd *Command, args [][]byte, keys []engine.Key) *Denial {
-	if len(keys) == 1 && cmd.extra == nil && u.commands[cmd.id] && u.keys.allowByHead(keys[0].Name(), cmd.firstKey) { // as in most decisions
+	if len(keys) == 1 && cmd.extra == nil && u.commands[cmd.id] && u.keys.allowQuickly(keys[0].Name(), cmd.firstKey) { // as in most decisions
 		return nil
 	}
 	return u.check(cmd, args, keys)

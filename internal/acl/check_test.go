@@ -34,7 +34,7 @@ func TestPatternsMatchAsGlobsDo(t *testing.T) {
 		text, name := draw("a", "b", "aaaaaaa", "*", "*", "?", "[ab]", `\`), draw("a", "b", "aaaaaaa", "\x00", "*")
 		want := glob.Match([]byte(text), []byte(name))
 		ps := patterns{newPattern(text, read)}
-		if ps.allow([]byte(name), read) != want || ps.allowByHead([]byte(name), read) && !want || ps.allowByHead([]byte(name), write) {
+		if ps.allow([]byte(name), read) != want || ps.allowQuickly([]byte(name), read) && !want || ps.allowQuickly([]byte(name), write) {
 			t.Fatalf("%q on %q is not %v", text, name, want)
 		}
 		if want {

@@ -15,9 +15,12 @@ type pattern struct {
 	// most patterns in one comparison; see BenchmarkCheck.
 	head, mask uint64
 	access     access
-	// headOnly is set if that comparison is all there is to it, as for "team:*".
-	headOnly bool
-	text     []byte
+	// shortPrefix is set for a pattern such as "team:*", whose literal bytes are all in
+	// its head and its tail, which is the word of them that starts at tailAt.
+	shortPrefix bool
+	tail        uint64
+	tailAt      int
+	text        []byte
 	// pieces are what lies between the stars, if those are the only wildcards.
 	pieces [][]byte
 }
@@ -42,7 +45,9 @@ func newPattern(text string, granted access) pattern {
 	}
 	p.head, p.mask = headOf([]byte(literal)), 1<<(8*min(len(literal), headBytes))-1
 	// A pattern has no zero bytes, so a name that is too short cannot have its head.
-	p.headOnly = len(literal) <= headBytes && text == literal+"*"
+	p.shortPrefix = len(literal) <= 2*headBytes && text == literal+"*"
+	p.tailAt = max(0, len(literal)-headBytes)
+	p.tail = headOf([]byte(literal[p.tailAt:]))
 	if !strings.ContainsAny(text, `?[\`) {
 		p.pieces = bytes.Split(p.text, []byte("*"))
 	}
@@ -73,22 +78,23 @@ type patterns []pattern
 func (ps patterns) allow(name []byte, needed access) bool {
 	head := headOf(name)
 	for i := range ps {
-		if p := &ps[i]; head&p.mask == p.head && p.access&needed == needed && (p.headOnly || p.matches(name)) {
+		if p := &ps[i]; head&p.mask == p.head && p.access&needed == needed && (p.shortPrefix && p.tailAt == 0 || p.matches(name)) {
 			return true
 		}
 	}
 	return false
 }
 
-// allowByHead is the part of allow that calls nothing. If it returns false, allow may not.
-func (ps patterns) allowByHead(name []byte, needed access) bool {
+// allowQuickly is the part of allow that calls nothing. If it returns false, allow may not.
+func (ps patterns) allowQuickly(name []byte, needed access) bool {
 	if len(name) < headBytes {
 		return false
 	}
 	head := binary.LittleEndian.Uint64(name)
 	for i := range ps {
 		if p := &ps[i]; head&p.mask == p.head {
-			return p.headOnly && p.access&needed == needed
+			return p.shortPrefix && p.access&needed == needed &&
+				len(name) >= p.tailAt+headBytes && binary.LittleEndian.Uint64(name[p.tailAt:])&p.mask == p.tail
 		}
 	}
 	return false

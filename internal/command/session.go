@@ -66,8 +66,8 @@ type Session struct {
 	replied int    // the length of wire before the reply that is being written
 
 	unrestricted  bool  // ctx.user may do anything, so its calls need no check
-	ended         error // why no more commands may run
 	unreachable   bool  // Send has failed
+	ended         error // why no more commands may run
 	multi         transaction
 	watched       budget.Claim
 	subscriptions *subscriptions // nil until the first
