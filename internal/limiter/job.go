@@ -1,6 +1,7 @@
 package limiter
 
 import (
+	"cmp"
 	"errors"
 	"reflect"
 	"slices"
@@ -47,10 +48,8 @@ func (c courier) send(shard int, r Request) error {
 	t := singleTasks.Get().(*singleTask)
 	t.job.limiter, t.job.db, t.job.request = c.Limiter, c.db, r
 	t.tasks[0] = keyspace.Task{Shard: shard, Job: &t.job}
-	if c.keyspace.Do(t.tasks[:], &t.memory); t.tasks[0].Err != nil {
-		return t.tasks[0].Err // and t is not reused, as a link that has failed may still refer to it
-	}
-	err := t.job.err
+	c.keyspace.Do(t.tasks[:], &t.memory)
+	err := cmp.Or(t.tasks[0].Err, t.job.err)
 	t.job.request, t.job.err = nil, nil
 	t.memory.Set(0)
 	singleTasks.Put(t)

@@ -139,6 +139,8 @@ func FuzzDecode(f *testing.F) {
 	for _, r := range []Request{
 		&Finish{Keys: []engine.Key{part.Key}, Token: "t", Costs: []limit.Cost{{Unit: "tokens"}}},
 		&Override{Key: part.Key, Limit: part.Limit},
+		&Mixed{Parts: []MixedPart{hourly("k", 1, 1), {Key: part.Key, Limit: part.Limit, Charging: Refund}}},
+		&mixedLeg{step: lookAndReserve, parts: mixedParts{hourly("k", 1, 1)}},
 		&leg{action: reserve, places: []int{1}, check: *checkOf(limit.Request{Cost: 1}, "login:ada")},
 		&leg{action: takeBack, selection: selection{parts: []engine.Part{part}, sources: []source{{}}}, charges: []charge{{repeat: true}}},
 	} {

@@ -85,7 +85,7 @@ type MixedPart struct {
 	remainingBefore int64 // Decision.Remaining, should the part not be charged
 	announced       bool
 	charged         bool   // a cost that depends on the verdict has been charged
-	receipt         string // the token by which that can be taken back
+	receipt         string // the token by which that, or an announcement, can be taken back
 }
 
 // Over reports whether the part counts against its call.

@@ -63,7 +63,7 @@ func (p *MixedPart) look(in Scope, pending int64) error {
 		err = tx.Charge(p.Key, &r, d)
 	}
 	p.remainingBefore, d.Remaining = d.Remaining, max(0, d.Remaining-r.Cost)
-	if err == nil && p.Charging == Always {
+	if err == nil && p.Charging == Always && p.Cost != 0 {
 		err = p.force(tx)
 	}
 	return err
@@ -83,13 +83,13 @@ func (p *MixedPart) lacksMemory(in Scope) bool {
 	if in.shortage == noShortage || p.Cost == 0 && p.Charging != IfAdmittedOrAnnounced {
 		return false
 	}
-	return in.shortage == noCharges || in.Tx.Type(p.Key) == engine.None
+	return in.shortage > noNewKeys || in.Tx.Type(p.Key) == engine.None
 }
 
 // force charges the cost of a part that has been looked at.
 func (p *MixedPart) force(tx *engine.Tx) error {
 	var after limit.Decision
-	err := tx.Charge(p.Key, &limit.Request{Limit: p.Limit, Cost: p.Cost, Force: true}, &after)
+	err := tx.Charge(p.Key, new(p.request()), &after)
 	p.Decision.ResetAtMs = after.ResetAtMs
 	if !p.Decision.Allowed && !after.Allowed { // the charge has made the wait longer
 		p.Decision.RetryAfterMs = after.RetryAfterMs
@@ -97,8 +97,16 @@ func (p *MixedPart) force(tx *engine.Tx) error {
 	return err
 }
 
-func (p *MixedPart) announce(tx *engine.Tx) error {
-	return tx.Charge(p.Key, &limit.Request{Limit: announcements, Cost: 1}, new(limit.Decision))
+func (p *MixedPart) announces(in Scope) bool {
+	return p.Cost == 0 && p.Charging == IfAdmittedOrAnnounced && !p.lacksMemory(in)
+}
+
+// request returns what charges the cost of p, or if it has none, makes its announcement.
+func (p *MixedPart) request() limit.Request {
+	if p.Cost == 0 {
+		return limit.Request{Limit: announcements, Cost: 1, Force: true}
+	}
+	return limit.Request{Limit: p.Limit, Cost: p.Cost, Force: true}
 }
 
 func (parts mixedParts) findAnnouncements(in Scope) {
@@ -114,11 +122,9 @@ func (parts mixedParts) findAnnouncements(in Scope) {
 func (parts mixedParts) charge(in Scope, admitted, report bool) (err error) {
 	for i := range parts {
 		switch p := &parts[i]; {
-		case !p.conditional() || p.charged:
-		case p.Cost == 0:
-			if admitted && p.Charging == IfAdmittedOrAnnounced && !p.lacksMemory(in) {
-				_ = p.announce(in.Tx) // a key that cannot take this has been found over, and logged
-			}
+		case admitted && p.announces(in):
+			_ = in.Tx.Charge(p.Key, new(p.request()), new(limit.Decision)) // a key that cannot take this has been found over, and logged
+		case !p.conditional() || p.charged || p.Cost == 0:
 		case report || admitted && p.Decision.Allowed:
 			p.charged, err = true, errors.Join(err, p.force(in.Tx))
 		}
@@ -129,26 +135,42 @@ func (parts mixedParts) charge(in Scope, admitted, report bool) (err error) {
 // reserve is charge for a call that is admitted so far, in a way that can be taken back.
 func (parts mixedParts) reserve(in Scope) error {
 	for i := range parts {
-		p := &parts[i]
-		if !p.conditional() || p.Cost == 0 || !p.Decision.Allowed {
-			continue
+		switch p := &parts[i]; {
+		case p.announces(in):
+			_, _ = p.reserve(in.Tx) // a key that cannot take this has been found over, and logged
+		case p.conditional() && p.Cost != 0 && p.Decision.Allowed:
+			after, err := p.reserve(in.Tx)
+			if err != nil {
+				return err
+			}
+			p.charged, p.Decision.ResetAtMs = true, after.ResetAtMs
 		}
-		var receipt [1]limit.Receipt
-		var after limit.Decision
-		part := engine.Part{Key: p.Key, Request: limit.Request{Limit: p.Limit, Cost: p.Cost, Force: true}}
-		if err := in.Tx.Reserve([]engine.Part{part}, receipt[:], &after); err != nil {
-			return err
-		}
-		p.charged, p.receipt, p.Decision.ResetAtMs = true, receipt[0].Token, after.ResetAtMs
 	}
-	return parts.charge(in, true, false) // only announcements are left
+	return nil
+}
+
+func (p *MixedPart) reserve(tx *engine.Tx) (after limit.Decision, err error) {
+	var receipt [1]limit.Receipt
+	err = tx.Reserve([]engine.Part{{Key: p.Key, Request: p.request()}}, receipt[:], &after)
+	p.receipt = receipt[0].Token
+	return after, err
+}
+
+// chargeReport charges every cost, and keeps those that were reserved from being taken back.
+func (parts mixedParts) chargeReport(in Scope) error {
+	for i := range parts {
+		if parts[i].Cost != 0 {
+			parts[i].receipt = ""
+		}
+	}
+	return parts.charge(in, false, true)
 }
 
 func (parts mixedParts) takeBack(in Scope) {
 	for i := range parts {
-		if p := &parts[i]; p.charged {
-			_ = in.Tx.TakeBack(p.Key, &p.Limit, limit.Receipt{Token: p.receipt}) // a key of another type has lost the charge anyway
-			p.charged = false
+		if p := &parts[i]; p.receipt != "" {
+			_ = in.Tx.TakeBack(p.Key, new(p.request().Limit), limit.Receipt{Token: p.receipt}) // a key of another type has lost the charge anyway
+			p.charged, p.receipt = false, ""
 		}
 	}
 }

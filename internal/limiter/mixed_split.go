@@ -49,7 +49,7 @@ func (g *mixedLeg) keys(yield func(engine.Key) bool) { g.parts.keys(yield) }
 func (g *mixedLeg) apply(in Scope, l *Limiter) error {
 	switch g.step {
 	case chargeReport:
-		return g.parts.charge(in, false, true)
+		return g.parts.chargeReport(in)
 	case undoReserved:
 		g.parts.takeBack(in)
 		return nil
@@ -108,7 +108,8 @@ func (m *Mixed) split(on courier) error {
 	admitted := err == nil && parts.admit()
 	if err == nil && parts.loseCost(admitted) && parts.areReport() {
 		err = s.run(chargeReport, s.legs)
-	} else if !admitted {
+	}
+	if !admitted {
 		err = s.undo(err)
 	}
 	if err != nil && !refused {
@@ -155,7 +156,7 @@ func (s *mixedSplit) run(step mixedStep, legs []*mixedLeg) (err error) {
 			p := &g.parts[j]
 			if g.err != nil { // nothing is known of the part, so it does not count against the call
 				p.Decision, p.NowMs = limit.Decision{Allowed: true}, 0
-				p.remainingBefore, p.charged = p.Limit.Max, false
+				p.charged, p.receipt = false, ""
 				s.suspects.add(p.Key)
 			}
 			s.call.Parts[place] = *p
@@ -167,7 +168,7 @@ func (s *mixedSplit) run(step mixedStep, legs []*mixedLeg) (err error) {
 // undo takes back what was reserved, and returns the error of a call that has failed with cause.
 func (s *mixedSplit) undo(cause error) error {
 	reserved := slices.DeleteFunc(slices.Clone(s.legs), func(g *mixedLeg) bool {
-		return !slices.ContainsFunc(g.parts, func(p MixedPart) bool { return p.charged })
+		return !slices.ContainsFunc(g.parts, func(p MixedPart) bool { return p.receipt != "" })
 	})
 	if len(reserved) > 0 && s.run(undoReserved, reserved) != nil && cause != nil {
 		return uncertain("the call failed, and some of its limits may be left charged", cause)
