@@ -34,9 +34,9 @@ const (
 	connectionBytes = 160 << 10
 )
 
-// BallastBytes is the size of a slice that a Server keeps and never touches, so it takes
-// no memory itself. grpc-go allocates for every call, and keys are not on the Go heap.
-// With so little that is live, the collector would take a quarter of the time.
+// BallastBytes is the size of a slice that a Server keeps and never touches, so that
+// this much more garbage may pile up. grpc-go allocates for every call, and keys are not
+// on the Go heap. With so little that is live, the collector would take a quarter of the time.
 const BallastBytes = 24 << 20
 
 // TransportOptions are those that a Server is tuned with; see the table "envoy" of bench.

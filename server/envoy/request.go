@@ -34,11 +34,10 @@ type request struct {
 type descriptor struct {
 	entries []tree.Entry
 	// override is as it was sent, so its unit may be invalid and its multiplier zero.
-	override    tree.Rate
-	hasOverride bool
-	hits        uint64
-	hasHits     bool
-	negative    bool
+	override tree.Rate
+	hits     uint64
+	hasHits  bool
+	negative bool
 }
 
 // A field is one field of a protobuf message, which is a number or has bytes.
@@ -162,7 +161,6 @@ func (q *request) parseEntry(m reader) {
 }
 
 func (d *descriptor) parseOverride(m reader) {
-	d.hasOverride = true
 	for m.next() {
 		switch m.tag {
 		case 1<<tagShift | withNumber:

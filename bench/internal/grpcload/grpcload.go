@@ -144,13 +144,14 @@ func (l *Load) drive(c *conn, end time.Time) error {
 }
 
 func (l *Load) send(c *conn, now time.Time) error {
-	id, headers, key := c.nextStream, c.laterHeaders, 0
+	id, headers := c.nextStream, c.laterHeaders
 	if c.nextStream += 2; id == 1 {
 		headers = c.firstHeaders
 	}
 	l.mu.Lock()
-	c.request, key = l.AppendRequest(append(c.request[:0], make([]byte, prefixBytes)...))
+	request, key := l.AppendRequest(append(c.request[:0], make([]byte, prefixBytes)...))
 	l.mu.Unlock()
+	c.request = request
 	binary.BigEndian.PutUint32(c.request[1:], uint32(len(c.request)-prefixBytes))
 	c.calls[id] = call{key: key, sentAt: now}
 	return cmp.Or(

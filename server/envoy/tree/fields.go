@@ -63,6 +63,9 @@ func (f *file) failYAML(err error, line int) {
 	if _, err := fmt.Sscanf(text, "line %d:", &line); err == nil {
 		_, text, _ = strings.Cut(text, ": ")
 	}
+	if strings.Contains(text, "cannot start any token") {
+		text += ": indent with spaces, not tabs, and put a value that begins with @ or ` in quotes"
+	}
 	f.fail(&yaml.Node{Line: line}, "%s", text)
 }
 
@@ -140,9 +143,12 @@ func (m fields) number(name string, least uint32) uint32 {
 	if !m.has(name) {
 		return least
 	}
+	if quoted, err := strconv.ParseUint(m.at(name).Value, 10, 32); err == nil && m.at(name).ShortTag() == "!!str" && quoted >= uint64(least) {
+		return uint32(quoted) // as templates often write it
+	}
 	var n float64 // decoding an integer would round 1.5 down
 	if m.at(name).Decode(&n) != nil || n != math.Trunc(n) || n < float64(least) || n > math.MaxUint32 {
-		m.fail(m.at(name), "%s is %q: want a whole number from %d to %d, with no quotes", name, m.at(name).Value, least, uint32(math.MaxUint32))
+		m.fail(m.at(name), "%s is %q: want a whole number from %d to %d", name, m.at(name).Value, least, uint32(math.MaxUint32))
 		return least
 	}
 	if written := m.at(name); written.ShortTag() == "!!float" && strings.HasSuffix(written.Value, ".000") {
