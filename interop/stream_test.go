@@ -223,6 +223,10 @@ func isUnspecified(words []string) bool {
 		return len(words) > 2
 	case strings.Contains(line, " IFD") && strings.Contains(line, " GET"):
 		return !wholeDigest.MatchString(line)
+	case strings.HasPrefix(line, "COMMAND GETKEYS EVAL ") && len(words) > 4:
+		// Redis reads the digits at the start of a count that EVAL itself would refuse.
+		_, err := strconv.Atoi(words[4])
+		return err != nil && strings.IndexAny(words[4], "123456789") == 0
 	case strings.HasPrefix(line, "SPOP "):
 		return len(words) == 2
 	case strings.HasPrefix(line, "SCAN "):
