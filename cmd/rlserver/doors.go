@@ -56,11 +56,12 @@ func openDoors(_ context.Context, opts *options, tlsConfig *tls.Config, config *
 // openDoor is openEndpoint under protected mode.
 func (o *options) openDoor(flag, address string, tlsConfig *tls.Config) (*endpoint, error) {
 	e, err := openEndpoint(flag, address, tlsConfig)
-	if e == nil || !o.exposes(e) || o.guarded() {
+	if e == nil || !o.exposes(e) || o.keepGuarded() {
 		return e, err
 	}
 	return nil, errors.Join(fmt.Errorf("%s %s would let anyone who can reach this machine use every limit. "+
-		"Set --requirepass (or RLSERVER_REQUIREPASS); or require client certificates with tls:// and --tls-ca-cert-file; "+
+		"Set --requirepass (or RLSERVER_REQUIREPASS), or an --aclfile in which no user has nopass; "+
+		"or require client certificates with tls:// and --tls-ca-cert-file; "+
 		"or, on a network that you trust, pass --protected-mode no", flag, address), e.Close())
 }
 
