@@ -34,7 +34,7 @@ func (tx *Tx) collection(k Key, t Type, use func(*collection.Value) error) error
 	if err != nil {
 		return err
 	}
-	v, stored := &tx.open, s.value()
+	v, stored := &tx.buffers().collection, s.value()
 	large, _ := stored.object.(collection.Large)
 	v.Load(stored.bytes, large, tx.journal.undo())
 	err = use(v)

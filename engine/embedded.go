@@ -104,8 +104,9 @@ func (e *Engine) Use(key string, act func(*Tx, Key) error) (err error) {
 	}
 	tx := e.txs.Get().(*Tx)
 	defer e.txs.Put(tx)
-	tx.name = append(tx.name[:0], key...)
-	k := KeyOf(tx.name)
+	b := tx.buffers()
+	b.name = append(b.name[:0], key...)
+	k := KeyOf(b.name)
 	full := tx.Change(k.Lock(), e.Now(), func() {
 		if err = ErrClosed; !e.closed {
 			err = act(tx, k)

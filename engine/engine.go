@@ -1,4 +1,4 @@
-// Package engine is the keyspace of rlserver: stripeed keys that expire, and
+// Package engine is the keyspace of rlserver: keys that expire, and
 // atomic rate-limit decisions on them. It knows nothing of protocols or disks,
 // and can be embedded in any Go program.
 //
@@ -58,6 +58,7 @@ type Engine struct {
 	pool       store.Pool
 	epochs     epochs
 	generation atomic.Uint64
+	txsMade    atomic.Uint32
 	cursorTag  uint64     // see Scan
 	realigning sync.Mutex // held while realigning every key
 

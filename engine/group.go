@@ -270,13 +270,14 @@ func (tx *Tx) DecideUnder(k Key, limits []limit.Limit, call *limit.Request, verd
 		call.Limit, call.AnyLockout = limits[0], limits[0].Lockout != 0
 		return tx.Decide(k, call, verdict)
 	}
-	tx.parts = tx.parts[:0]
+	b := tx.buffers()
+	b.parts = b.parts[:0]
 	for i := range limits {
 		call.Limit, call.AnyLockout = limits[i], limits[i].Lockout != 0 && !limits[i].Shadow
-		tx.parts = append(tx.parts, Part{Key: k, Request: *call})
+		b.parts = append(b.parts, Part{Key: k, Request: *call})
 	}
-	defer clear(tx.parts)
-	return tx.DecideAll(tx.parts, verdict)
+	defer clear(b.parts)
+	return tx.DecideAll(b.parts, verdict)
 }
 
 func (tx *Tx) decideUnlimited(k Key, call *limit.Request, d *limit.Decision) error {

@@ -163,7 +163,7 @@ func (tx *Tx) restoreValue(rec *record) (value, error) {
 		}
 		return value{object: object}, err
 	}
-	v, sound := &tx.open, false
+	v, sound := &tx.buffers().collection, false
 	defer v.Load(nil, nil, nil)
 	switch rec.kind {
 	case String:

@@ -20,7 +20,7 @@ const maxOpenKeys = 4
 
 // openLimits returns the limits on k. They are good until the next call.
 func (tx *Tx) openLimits(k Key) (*openKey, error) {
-	for _, o := range tx.opened {
+	for _, o := range tx.buffers().opened {
 		if o.limits != nil && o.key.Equal(k) {
 			return o, nil
 		}
@@ -36,15 +36,17 @@ func (tx *Tx) openLimits(k Key) (*openKey, error) {
 	return o, nil
 }
 
+// freeOpenKey returns an openKey that is not in use, and closes the last if there is none.
 func (tx *Tx) freeOpenKey() *openKey {
-	for i, o := range tx.opened {
+	b := tx.buffers()
+	for i, o := range b.opened {
 		if o.limits == nil || i == maxOpenKeys-1 {
 			o.close()
 			return o
 		}
 	}
-	tx.opened = append(tx.opened, new(openKey))
-	return tx.opened[len(tx.opened)-1]
+	b.opened = append(b.opened, new(openKey))
+	return b.opened[len(b.opened)-1]
 }
 
 // close writes any change to the token into the limits. It does not store them.
@@ -56,7 +58,7 @@ func (o *openKey) close() {
 }
 
 func (tx *Tx) closeLimits() {
-	for _, o := range tx.opened {
+	for _, o := range tx.buffers().opened {
 		o.close()
 	}
 }

@@ -1,8 +1,6 @@
 package engine
 
 import (
-	"sync/atomic"
-
 	"rlserver/engine/internal/store"
 	"rlserver/engine/limit"
 )
@@ -107,14 +105,6 @@ func (tx *Tx) uncountOnUndo(counter *int64, top *sketch, hash store.Hash) {
 			top.takeBack(hash)
 		}
 	})
-}
-
-// Count adds one to a counter of the caller's, and takes it off again if the
-// changes so far are taken back.
-func (tx *Tx) Count(counter *atomic.Int64) {
-	if counter.Add(1); tx.journal.open() {
-		tx.journal.objects.Add(func() { counter.Add(-1) })
-	}
 }
 
 // Full reports whether a new key may find no room. That starts a little short of

@@ -45,14 +45,15 @@ type Tx struct {
 	engine *Engine
 	db     int
 
-	sweeps  bool // it is the sweeper's
-	running bool
-	held    Locks
-	missed  Locks // what Extend could not get
-	nanos   int64 // steady time
-	now     int64 // nanos, in milliseconds
-	skewMs  int64 // steady time less the believed date
-	base    *timebase
+	counterCell uint8 // which of a Counter's it uses
+	sweeps      bool  // it is the sweeper's
+	running     bool
+	held        Locks
+	missed      Locks // what Extend could not get
+	nanos       int64 // steady time
+	now         int64 // nanos, in milliseconds
+	skewMs      int64 // steady time less the believed date
+	base        *timebase
 
 	epoch int64 // of the Feed, if this Run may use several stripes
 	grown growth
@@ -62,16 +63,31 @@ type Tx struct {
 	watchLocks Locks
 
 	slot    slot
-	open    collection.Value
 	limits  limit.Set
-	opened  []*openKey
 	encoded []byte
-	name    []byte
-	parts   []Part
+	extra   *extraBuffers // nil until it is needed; see Tx.buffers
+}
+
+// extraBuffers are those that a plain decision does not use. Every connection has
+// a Tx, so keeping these apart keeps an idle connection small.
+type extraBuffers struct {
+	collection collection.Value
+	opened     []*openKey
+	parts      []Part
+	name       []byte
+}
+
+func (tx *Tx) buffers() *extraBuffers {
+	if tx.extra == nil {
+		tx.extra = new(extraBuffers)
+	}
+	return tx.extra
 }
 
 // NewTx returns a Tx on database 0.
-func (e *Engine) NewTx() *Tx { return &Tx{engine: e, journal: journal{objects: new(undo.Log)}} }
+func (e *Engine) NewTx() *Tx {
+	return &Tx{engine: e, counterCell: uint8(e.txsMade.Add(1)), journal: journal{objects: new(undo.Log)}}
+}
 
 // Engine returns the engine whose keys tx uses.
 func (tx *Tx) Engine() *Engine { return tx.engine }

@@ -12,6 +12,9 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"rlserver/engine"
+	"rlserver/engine/limit"
 )
 
 func parsePatterns(tb testing.TB, patterns ...string) *Rules {
@@ -242,6 +245,7 @@ func TestABatchMatchesAsMatchDoes(t *testing.T) {
 }
 
 func BenchmarkMatch(b *testing.B) {
+	tx, verdict := new(engine.Tx), new(limit.Decision)
 	for _, n := range []int{7, 100_000} {
 		rules, inOrder := mixedRules(b, n)
 		var keys [][]byte // side by side, as they are in a connection's buffer
@@ -253,7 +257,7 @@ func BenchmarkMatch(b *testing.B) {
 				if i == n {
 					i = 0
 				}
-				rules.Match(keys[i]).counts.admitted.Add(1)
+				rules.Match(keys[i]).Count(tx, verdict)
 			}
 		})
 		b.Run(fmt.Sprint(n, " in batches"), func(b *testing.B) {
@@ -269,7 +273,7 @@ func BenchmarkMatch(b *testing.B) {
 					}
 					batch.Run()
 				}
-				batch.Match(rules, keys[i]).counts.admitted.Add(1)
+				batch.Match(rules, keys[i]).Count(tx, verdict)
 			}
 		})
 	}

@@ -2,7 +2,6 @@ package rules
 
 import (
 	"strings"
-	"sync/atomic"
 
 	"rlserver/engine"
 	"rlserver/engine/limit"
@@ -68,21 +67,14 @@ type Rule struct {
 	Pattern string
 	*Terms
 
-	counts counts
+	counts engine.Counter
 	past   *past // nil for a pattern that is new in this version of the file
 	line   int   // in the file
 }
 
-type counts struct{ admitted, refused, wouldRefuse atomic.Int64 }
-
-func (c *counts) addTo(o engine.Outcomes) engine.Outcomes {
-	o.Add(engine.Outcomes{Admitted: c.admitted.Load(), Refused: c.refused.Load(), WouldRefuse: c.wouldRefuse.Load()})
-	return o
-}
-
 // past is what a pattern decided under earlier versions of the file.
 type past struct {
-	previous *counts // in the version before this one, where a call may still be under way
+	previous *engine.Counter // in the version before this one, where a call may still be under way
 	earlier  engine.Outcomes
 }
 
@@ -90,7 +82,9 @@ func (p *past) outcomes() engine.Outcomes {
 	if p == nil {
 		return engine.Outcomes{}
 	}
-	return p.previous.addTo(p.earlier)
+	o := p.previous.Outcomes()
+	o.Add(p.earlier)
+	return o
 }
 
 // Line returns the number of the rule's line in its file.
@@ -98,16 +92,11 @@ func (r *Rule) Line() int { return r.line }
 
 // Count records a verdict under the rule. If tx is taken back, so is the record.
 // A peek is not to be counted.
-func (r *Rule) Count(tx *engine.Tx, verdict *limit.Decision) {
-	switch {
-	case !verdict.Allowed:
-		tx.Count(&r.counts.refused)
-	case verdict.WouldRefuse:
-		tx.Count(&r.counts.wouldRefuse)
-	default:
-		tx.Count(&r.counts.admitted)
-	}
-}
+func (r *Rule) Count(tx *engine.Tx, verdict *limit.Decision) { tx.Count(&r.counts, verdict) }
 
 // Outcomes returns what the rule has decided since its pattern first appeared.
-func (r *Rule) Outcomes() engine.Outcomes { return r.counts.addTo(r.past.outcomes()) }
+func (r *Rule) Outcomes() engine.Outcomes {
+	o := r.counts.Outcomes()
+	o.Add(r.past.outcomes())
+	return o
+}

@@ -30,12 +30,12 @@ type conn struct {
 	// each batch; between batches, another may take it to push messages.
 	busy sync.Mutex
 	pipeline
-	closed bool
 	// authBy is when a client that has not authenticated is dropped. It is
 	// zero for one that has, or need not.
 	authBy      time.Time
+	batches     uint32
 	hasDeadline bool
-	batches     uint
+	closed      bool
 }
 
 func newConn(s *Server, nc net.Conn, tlsConfig *tls.Config) (c *conn, err error) {
