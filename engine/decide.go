@@ -48,22 +48,23 @@ func (tx *Tx) chargeRecord(s *slot, r *limit.Request, d *limit.Decision) bool {
 
 // decide is the long way, for any call.
 func (tx *Tx) decide(s *slot, r *limit.Request, d *limit.Decision) error {
-	limits, token := tx.loadLimits(s), new(limit.TokenCache)
+	limits := tx.loadLimits(s)
+	var token *limit.TokenCache
 	if r.ID != "" {
 		token = &tx.freeOpenKey().token // its buffer is used again
+	} else {
+		token = new(limit.TokenCache)
 	}
 	changed, err := limits.DecideWith(token, r, tx.now, d)
-	if limits.Flush(token); err != nil {
-		return err
-	}
-	switch {
+	limits.Flush(token)
+	switch { // a call that fails may still have raised a bucket's rate
 	case !changed:
-	case d.Allowed || r.Force:
+	case err == nil && (d.Allowed || r.Force):
 		tx.storeLimits(s, limits)
 	default:
 		tx.storeUncharged(s, limits)
 	}
-	return nil
+	return err
 }
 
 // storeUncharged stores limits that a refusal has changed. At the memory
@@ -214,17 +215,20 @@ func (tx *Tx) limitsOf(s *slot, v value, room *limit.Set) *limit.Set {
 	return room
 }
 
+// storeLimits makes limits the value of the key in s. They must not be used afterwards.
 func (tx *Tx) storeLimits(s *slot, limits *limit.Set) {
 	var v value
 	end := limits.End()
 	if limits.HasTokens() {
 		s.stripe.tokenSweeps.note(limits.TakeDueTimes())
 	}
-	switch {
+	switch onHeap := s.Exists() && s.table.Object(s.Entry) == limits; {
 	case limits.Short():
 		tx.encoded = limits.Encode(tx.encoded[:0], end)
-		v.bytes = tx.encoded
-	case s.value().object == limits:
+		if v.bytes = tx.encoded; onHeap && !tx.journal.open() {
+			defer limits.Recycle()
+		}
+	case onHeap:
 		v.object = limits
 	default:
 		v.object = limits.Detach()

@@ -106,9 +106,10 @@ func (st *state) appendKeptID(b []byte) []byte {
 func (s *Set) encodeTokens(b []byte, end int64) []byte {
 	t := s.tokens
 	b = binary.LittleEndian.AppendUint64(b, t.secret)
-	b = appendInts(b, t.serial, end-t.keepUntil, int64(len(t.targets)))
-	for _, to := range t.targets {
-		b = appendInts(b, int64(to.id|to.calendar), to.rateOrKeep, to.charges)
+	b = appendNumber(appendNumber(appendNumber(b, t.serial), end-t.keepUntil), int64(len(t.targets)))
+	for i := range t.targets {
+		to := &t.targets[i]
+		b = appendNumber(appendNumber(appendNumber(b, int64(to.id|to.calendar)), to.rateOrKeep), to.charges)
 	}
 	for i := range s.states {
 		switch st := &s.states[i]; {

@@ -9,7 +9,8 @@ import (
 	"rlserver/engine/internal/undo"
 )
 
-// A hold is a lease, or a call in a bucket's queue; see delay.go. In format 1, a charge with a token was one too; see upgrade.go.
+// A hold is a lease, or a call in a bucket's queue; see delay.go. In format 1, a
+// charge with a token was one too; see upgrade.go.
 type hold struct {
 	order int64 // when it ends
 	cost  int64 // zero means that there is no such hold
@@ -27,6 +28,8 @@ type holds struct {
 	byName names.Map[*node]
 	root   *node
 	steps  codec.Steps
+	// firstNode is the memory of the first node, which saves a key with one lease an allocation.
+	firstNode node
 }
 
 type node struct {
@@ -71,11 +74,16 @@ func (h *holds) put(name string, to hold, back *undo.Log) {
 		h.root = h.root.without(n)
 	}
 	if to.cost == 0 {
-		h.byName.Delete(name)
+		if h.byName.Delete(name); n != nil {
+			*n = node{} // firstNode must not keep other nodes from the garbage collector
+		}
 		return
 	}
 	if n == nil {
-		n = &node{name: name, priority: rand.Uint32()}
+		if n = &h.firstNode; h.root != nil {
+			n = new(node)
+		}
+		*n = node{name: name, priority: rand.Uint32()}
 		if h.hasLoneRoot() {
 			h.byName.Set(h.root.name, h.root)
 		}
@@ -132,7 +140,7 @@ func (h *holds) size() int {
 	}
 	size := int(unsafe.Sizeof(*h)) + h.byName.Size()
 	if h.hasLoneRoot() {
-		return size + int(unsafe.Sizeof(node{})) + len(h.root.name)
+		return size + len(h.root.name)
 	}
 	return size + int(unsafe.Sizeof(node{}))*h.byName.Len()
 }

@@ -123,35 +123,6 @@ func (s *Set) countsEnd() (end int64) {
 	return end
 }
 
-// Detach moves the contents of s to a new Set that no longer refers to the
-// bytes s was decoded from, and leaves s empty.
-func (s *Set) Detach() *Set {
-	moved := &Set{states: s.cloneStates(), tokens: s.tokens, annex: s.annex.clone()}
-	s.spareTokens = nil
-	for i := range s.states {
-		s.states[i].letGo()
-	}
-	s.Reset()
-	return moved
-}
-
-// cloneStates copies all but chunks and holds.
-func (s *Set) cloneStates() []state {
-	states := slices.Clone(s.states)
-	for i := range states {
-		st := &states[i]
-		if !st.hasLog() {
-			st.log = log{} // left behind by an earlier use of s
-		}
-		if st.id.kind() != Bucket {
-			st.drain = drain{} // likewise
-		}
-		st.log.buf = slices.Clone(st.log.tail.coded)
-		st.log.tail.coded = st.log.buf
-	}
-	return states
-}
-
 // UndoWith makes back able to take back what is done to s from now until the
 // next call, all of it at this instant. With nil, changes are final. A Set that
 // is kept as it is needs this call before each use.

@@ -119,8 +119,13 @@ func (m *Map) Find(k Key, place *Place) {
 	place.Key, place.page = k, m.page(m.PageOf(k))
 	p, low := *place.page, binary.LittleEndian.Uint64(k[:])
 	for at := 0; at < len(p); {
+		head := (*[len(Key{}) + 1]byte)(p[at : at+len(Key{})+1])
+		if length := head[len(Key{})]; length < 0x80 && binary.LittleEndian.Uint64(head[:]) != low {
+			at += len(head) + int(length) // as for nearly every entry, with one check of bounds
+			continue
+		}
 		start, end := p.entry(at)
-		if binary.LittleEndian.Uint64(p[at:]) == low && Key(p[at:]) == k {
+		if Key(head[:]) == k {
 			place.at, place.start, place.end = at, start, end
 			return
 		}
@@ -144,7 +149,10 @@ func (m *Map) PutAt(place *Place, value []byte) {
 		return
 	}
 	m.bytes -= len(*p)
-	if *p = append((*p)[:place.at], (*p)[place.end:]...); len(value) > 0 {
+	if place.at < place.end {
+		*p = append((*p)[:place.at], (*p)[place.end:]...)
+	}
+	if len(value) > 0 {
 		m.reserve(p, len(Key{})+binary.MaxVarintLen16+len(value))
 		*p = append(binary.AppendUvarint(append(*p, place.Key[:]...), uint64(len(value))), value...)
 	} else if m.lastPage > 0 {
@@ -239,5 +247,5 @@ func (m *Map) Bytes() []byte { return m.first }
 // SetBytes replaces the entries of m with a copy of what Bytes returned.
 func (m *Map) SetBytes(b []byte) {
 	m.first = append(m.first[:0], b...)
-	*m = Map{first: m.first, bytes: len(b), allocated: cap(m.first)}
+	m.rest, m.lastPage, m.bytes, m.allocated = nil, 0, len(b), cap(m.first)
 }
