@@ -31,4 +31,14 @@ func TestIntsOfEverySize(t *testing.T) {
 	var w Writer
 	w.Ints(ns...)
 	assert.Equal(t, want, string(w.Bytes()))
+
+	w.Reset()
+	var wantDecisions []byte
+	for _, n := range ns { // a decision is printed by itself, at every distance from the buffer's end
+		d := [decisionInts]int64{n, pickOf(random, n, 0, math.MinInt64), n, pickOf(random, ns...), n}
+		wantDecisions = fmt.Appendf(wantDecisions, "*5\r\n:%d\r\n:%d\r\n:%d\r\n:%d\r\n:%d\r\n:%[1]d\r\n", d[0], d[1], d[2], d[3], d[4])
+		w.Ints(d[:]...)
+		w.Int(n)
+	}
+	assert.Equal(t, string(wantDecisions), string(w.Bytes()))
 }

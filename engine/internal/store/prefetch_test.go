@@ -1,29 +1,44 @@
+//go:build !race
+
 package store
 
 import (
-	"fmt"
+	"bytes"
+	"sync"
 	"sync/atomic"
 	"testing"
+
+	"github.com/stretchr/testify/require"
 )
 
-// BenchmarkGrowingRecords writes each of a million keys five times, a little longer
-// each time, as loading the change log of a million sliding logs does.
-func BenchmarkGrowingRecords(b *testing.B) {
-	keys := make([][]byte, 1_000_000)
-	for i := range keys {
-		keys[i] = fmt.Appendf(nil, "key:%010d", i)
-	}
-	pool := &Pool{Resident: new(atomic.Int64)}
+// Prefetching reads buckets as they change, by design, so this is not for the race detector.
+func TestPrefetchingIsHarmlessWhileATableGrowsAndShrinks(t *testing.T) {
+	pool := Pool{Resident: new(atomic.Int64)}
 	defer pool.Close()
-	value := make([]byte, 20)
-	for b.Loop() {
-		t := NewTable(pool)
-		for size := 8; size <= len(value); size += 3 {
-			for _, key := range keys {
-				h := HashOf(key)
-				t.Put(h, key, t.Find(h, key), 1, NoDeadline, value[:size])
-			}
+	table, keys := NewTable(&pool), keysOfStripeZero(10_000)
+	defer table.Release()
+
+	var done atomic.Bool
+	var reader sync.WaitGroup
+	defer reader.Wait()
+	defer done.Store(true)
+	reader.Go(func() {
+		for i := 0; !done.Load(); i++ {
+			h := HashOf(keys[i%len(keys)])
+			table.PrefetchBucket(h)
+			table.PrefetchRecord(h)
 		}
-		t.Release()
+	})
+	for round := range 10 { // pages that were buckets come back as records, and as nothing
+		value := bytes.Repeat([]byte{byte(0xff - round)}, 20*round)
+		for _, key := range keys {
+			table.Put(HashOf(key), key, Entry{}, 0, NoDeadline, value)
+		}
+		for _, key := range keys {
+			e := table.Find(HashOf(key), key)
+			require.True(t, e.Exists() && bytes.Equal(value, e.Value()))
+			table.Delete(HashOf(key), e)
+		}
+		pool.Close()
 	}
 }
