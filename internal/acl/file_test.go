@@ -72,7 +72,7 @@ func TestWhatIsNotEnforcedIsAnErrorWithItsLine(t *testing.T) {
 		"user u -flushal":           "'-flushal': unknown command",
 		"user u -client|lst":        "unknown subcommand",
 		"user u -rl.bann":           "unknown command",
-		"user u -@dangerus":         "unknown category",
+		"user u -@unsafe":           "unknown category",
 		"user u +":                  "unknown command",
 		"user u ~* ~a":              "put resetkeys before it",
 		"user u &* &a":              "put resetchannels before it",

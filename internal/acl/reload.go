@@ -12,7 +12,7 @@ import (
 )
 
 // ErrNoFile is the error of Reload on a server that has no ACL file.
-var ErrNoFile = errors.New("This instance is not configured to use an ACL file. Start it with --aclfile.")
+var ErrNoFile = errors.New("this instance is not configured to use an ACL file: start it with --aclfile")
 
 // SetPasswords replaces the passwords of a default user that is not in the ACL file.
 // Any of them will do.
