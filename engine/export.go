@@ -54,7 +54,7 @@ func (tx *Tx) Export(cursor uint64, bytes int, private bool) (chunk []byte, keys
 			keys++
 		}
 	}
-	pace := pacer{rest: transferRest}
+	pace := transferPacer()
 	for ; cursor < end && (len(chunk) == stampRoom || len(chunk) < bytes); pace.yield() {
 		at := store.Cursor(cursor % ScanEnd)
 		tx.db, left = int(cursor/ScanEnd), math.MaxInt

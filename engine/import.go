@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -41,7 +42,7 @@ func (tx *Tx) Import(chunks []byte, filter ImportFilter) (counts Imported, err e
 	defer tx.ForgetKeys()
 	var from stamp
 	var at Instant
-	pace := pacer{rest: transferRest}
+	pace := transferPacer()
 	const keysPerReading = 16 // of the clocks
 	untimed := 0
 	err = readExport(chunks, func(rec *record, db int, _ []byte) error {
@@ -126,14 +127,13 @@ func (tx *Tx) importKey(rec *record, from *stamp, at Instant, counts *Imported) 
 			tx.put(s, rec.kind, deadline, v)
 		}
 	}
-	change := tx.Change
+	var full error
 	if rec.op == opObject { // it may be larger than the margin at which Change starts to check
-		change = tx.changeIfRoom
+		full = tx.changeIfRoom(rec.key.Lock(), at, add)
+	} else {
+		full = tx.Change(rec.key.Lock(), at, add)
 	}
-	if full := change(rec.key.Lock(), at, add); full != nil {
-		return full
-	}
-	if err == nil {
+	if err = cmp.Or(err, full); err == nil {
 		*outcome++
 	}
 	return err

@@ -8,23 +8,24 @@ import "time"
 // runtime.Gosched would not do: the scheduler picks the job up again before it
 // polls the network, and on one core requests would wait for the 10 ms tick.
 type pacer struct {
-	resumed time.Time
-	rest    time.Duration // in place of paceRest
+	resumed    time.Time
+	work, rest time.Duration // if not zero, in place of paceWork and paceRest
 }
 
 const (
 	paceWork = 400 * time.Microsecond
 	paceRest = 50 * time.Microsecond
-	// transferRest is for exports and imports, which keep the Feed busy too. Two jobs
-	// with the short rest would take turns, and leave no pause in which to poll.
-	transferRest = time.Millisecond
 )
+
+// transferPacer is for exports and imports, which keep the Feed busy too. Two jobs
+// with the short rest would take turns, and leave no pause in which to poll.
+func transferPacer() pacer { return pacer{work: time.Millisecond, rest: time.Millisecond} }
 
 // yield lets others run if the job has had its turn. Call it with no lock held.
 func (p *pacer) yield() {
 	if p.resumed.IsZero() {
 		p.resumed = time.Now()
-	} else if time.Since(p.resumed) >= paceWork {
+	} else if time.Since(p.resumed) >= max(p.work, paceWork) {
 		time.Sleep(max(p.rest, paceRest))
 		p.resumed = time.Now()
 	}

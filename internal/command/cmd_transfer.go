@@ -44,7 +44,7 @@ func transferCommands() []*command {
 			begin(writes),
 			step("part", 5, writes, importPart, "ticket offset piece", "Takes a piece of a chunk."),
 			step("put", 5, writes, importPut, "ticket offset piece", "Takes the last piece, and returns how many keys were added, were kept, and had expired."),
-			step("end", 3, writes, importEnd, "ticket", "Waits until what was added is durable."),
+			step("end", 3, writes, importEnd, "ticket", "Confirms that the shard has not been flushed or restarted."),
 		}},
 	}
 }
@@ -187,11 +187,17 @@ func importPut(c *Context, t ticket, args [][]byte) error {
 	if errors.Is(err, engine.ErrFull) {
 		return errImportFull
 	}
+	if err != nil {
+		return err
+	}
 	c.out.Ints(counts.Added, counts.Kept, counts.Expired)
-	return err
+	// Writing each chunk at once also keeps change sets small. Half a second's worth
+	// of chunks would hold up a server on one core for 70 ms.
+	return c.service.config.Host.Persist()
 }
 
+// importEnd has nothing to do but have its ticket checked.
 func importEnd(c *Context, _ ticket, _ [][]byte) error {
 	c.out.OK()
-	return c.service.config.Host.Persist()
+	return nil
 }
