@@ -158,6 +158,20 @@ func TestACounterThatMovesByPartOfAWindowGivesNothingBack(t *testing.T) {
 	})
 }
 
+func TestALapsedChargeDoesNotCountAgainWhenItsCounterMoves(t *testing.T) {
+	f, lim := newFixture(t), per(kinds["counter"], 1000, time.Second)
+	for _, id := range []string{"lapsed", "counts", "refunded"} {
+		f.advanceMs(1000)
+		_, err := f.Ask("k", limit.Request{Limit: lim, Cost: 10, ID: id})
+		require.NoError(t, err)
+	}
+	f.settle("k", "refunded", 0)
+	twin := newFixtureAt(t, f.clock.Wall(), 1500*time.Millisecond)
+	twin.mustImport(f.export())
+	assert.False(t, twin.settle("k", "lapsed", 0))
+	assert.Equal(t, []int64{10}, twin.used("k"))
+}
+
 func TestNoTimePassesForAnImportIntoThePast(t *testing.T) {
 	f := newFixture(t)
 	f.clock.Advance(90 * 24 * time.Hour)

@@ -242,10 +242,9 @@ func (s *Set) checkTokens(now int64) (refundables, error) {
 	for i, to := range t.targets {
 		sound = sound && to.charges == charges[i]
 	}
-	if !sound {
+	if !sound || !s.noteWaiters(now, owed) {
 		return nil, errBadToken
 	}
-	s.noteGivenUp(now, owed)
 	return owed, nil
 }
 
@@ -282,22 +281,25 @@ func (st *state) logsPlace(place int64) bool {
 	return st != nil && st.mark != 0 && place >= st.log.oldest().at
 }
 
-// noteGivenUp adds to owed the calls that have given up their places in a queue.
-func (s *Set) noteGivenUp(now int64, owed refundables) {
+// noteWaiters raises what is owed for each waiting call to what it added to its
+// bucket, since giving up takes all of that back. It reports whether that is no less.
+func (s *Set) noteWaiters(now int64, owed refundables) (sound bool) {
+	sound = true
 	for i := range s.states {
 		bucket := &s.states[i]
 		queue := s.find(bucket.id.queue(), now).state
-		if bucket.id.kind() != Bucket || queue == nil || queue.holds == nil {
+		if bucket.id.kind() != Bucket || queue == nil || queue.holds == nil || queue.end >= bucket.end {
 			continue
 		}
 		queue.holds.root.walk(func(n *node) {
 			place := waiterPlace(n.name)
-			if n.order > now && n.mark&markGivenUp != 0 && n.name == waiterName(place, s.tokens.secret) && bucket.logsPlace(place) {
+			if n.order > now && n.name == waiterName(place, s.tokens.secret) && bucket.logsPlace(place) {
 				r := refundable{bucket.id, place}
-				owed[r] = max(owed[r], 1)
+				sound, owed[r] = sound && n.cost >= owed[r], n.cost
 			}
 		})
 	}
+	return sound
 }
 
 // checkState checks a live state, and takes what it covers out of owed.

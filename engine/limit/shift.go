@@ -89,9 +89,15 @@ func (s *Set) shiftTokens(by, now int64) {
 			tok.actAt += by
 		}
 		for i := range tok.charges {
-			if c := &tok.charges[i]; c.place != nowhere {
-				c.place += shifts[c.target]
+			c := &tok.charges[i]
+			if c.place == nowhere {
+				continue
 			}
+			// A charge that has lapsed must not count again because its counter moves later.
+			if shifts[c.target] > by && t.targets[c.target].id.kind() == Counter && s.countsUntil(*c, now-by) <= now-by {
+				c.place -= t.targets[c.target].id.window()
+			}
+			c.place += shifts[c.target]
 		}
 		return true
 	})
