@@ -43,6 +43,9 @@ func scan(c *Context, args [][]byte) error {
 		return err
 	}
 	search := keySearch{pattern: []byte("*"), count: 10}
+	if c.atomic { // a script that loops holds every lock until it is through, so take long steps
+		search.count = 1000
+	}
 	for options := args[2:]; len(options) > 0; options = options[2:] {
 		switch {
 		case len(options) < 2:
