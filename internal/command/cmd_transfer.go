@@ -18,9 +18,9 @@ import (
 
 const (
 	// exportChunkBytes is about how much one READ gathers.
-	exportChunkBytes = 256 << 10
+	exportChunkBytes = 128 << 10
 	// exportPieceBytes is the most of it that one reply has. Only large keys need more.
-	exportPieceBytes = 2 * exportChunkBytes
+	exportPieceBytes = 512 << 10
 )
 
 func transferCommands() []*command {

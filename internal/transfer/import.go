@@ -15,7 +15,7 @@ import (
 
 const (
 	// shareBytes is how much is gathered for a shard before it is sent.
-	shareBytes = 128 << 10
+	shareBytes = 96 << 10
 	// pieceBytes is the most that one command has. Only large keys need more.
 	pieceBytes = 512 << 10
 )
