@@ -35,7 +35,17 @@ type exampleApp struct {
 func copyExample(t *testing.T, name string) (dir string) {
 	t.Helper()
 	dir = t.TempDir()
-	require.NoError(t, os.CopyFS(dir, os.DirFS(filepath.Join("../examples", name))))
+	source := filepath.Join("../examples", name)
+	entries, err := os.ReadDir(source)
+	require.NoError(t, err)
+	for _, entry := range entries {
+		if entry.IsDir() {
+			continue // left by a run of the example, as node_modules is
+		}
+		text, err := os.ReadFile(filepath.Join(source, entry.Name()))
+		require.NoError(t, err)
+		require.NoError(t, os.WriteFile(filepath.Join(dir, entry.Name()), text, 0o600))
+	}
 	return dir
 }
 

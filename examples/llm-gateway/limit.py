@@ -14,7 +14,8 @@ URL = os.environ.get("REDIS_URL", "redis://127.0.0.1:6379")
 # A request waits for two tries of half a second. By default it would wait for ever.
 quick = Redis.from_url(URL, protocol=3, decode_responses=True, socket_timeout=0.5, retry=Retry(NoBackoff(), 1))
 # What cannot be settled at once waits in the backlog, and is sent until the server is back.
-patient = Redis.from_url(URL, socket_timeout=5, retry=Retry(ConstantBackoff(0.5), -1))
+# The health check's PING lets a paused server first run the RL.CHECK that timed out.
+patient = Redis.from_url(URL, socket_timeout=5, health_check_interval=1, retry=Retry(ConstantBackoff(0.5), -1))
 backlog = ThreadPoolExecutor(max_workers=1)
 
 
@@ -32,7 +33,8 @@ class Reservation:
             verdict, *limits = quick.execute_command("RL.CHECK", *self.call, "COST", "tokens", tokens, "COST", "microusd", microusd, "VERBOSE")
         except RedisError as error:
             logging.warning("rlserver: %s", error)
-            backlog.submit(patient.execute_command, "RL.FINISH", *self.call, "COST", 0, "COST", "tokens", 0, "COST", "microusd", 0)  # it may have been charged
+            # The command may have run all the same, so refund it in every unit.
+            backlog.submit(patient.execute_command, "RL.FINISH", *self.call, "COST", 0, "COST", "tokens", 0, "COST", "microusd", 0)
             return 503, {"Retry-After": 1}
         headers = {}
         # Of the limits in one unit, the one with the least left is written last.
