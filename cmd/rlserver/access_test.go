@@ -157,15 +157,24 @@ func TestTheClientsNodeJudgesWhatLeadersRun(t *testing.T) {
 			c.Call("EVAL", ban, "1", own, other)
 			assert.Contains(t, c.Do("EXEC"), "ACL failure in script")
 			assert.Contains(t, c.Do("RL.FIXED "+other+" 1 1m"), "NOPERM")
-			assert.Contains(t, c.Do("RL.FIXED "+own+" 1 1m"), "[0 ")
 		}
 	}
-	for user, c := range clients {
-		for _, line := range []string{"KEYS *", "RL.TOP 100"} {
-			reply := c.Do(line)
-			assert.Equal(t, keys, strings.Count(reply, `"`+user+":"), reply)
-			assert.Equal(t, keys, strings.Count(reply, ":"), reply)
+	// RL.TOP's counts stay with a leader, and a new cluster is still moving its leaders.
+	assert.EventuallyWithT(t, func(t *assert.CollectT) {
+		for user, c := range clients {
+			for i := range keys {
+				assert.Contains(t, c.Do(fmt.Sprintf("RL.FIXED %s:{%d} 1 1m", user, i)), "[0 ")
+			}
 		}
+		for user, c := range clients {
+			for _, line := range []string{"KEYS *", "RL.TOP 100"} {
+				reply := c.Do(line)
+				assert.Equal(t, keys, strings.Count(reply, `"`+user+":"), reply)
+				assert.Equal(t, keys, strings.Count(reply, ":"), reply)
+			}
+		}
+	}, resptest.Patience, 10*time.Millisecond)
+	for _, c := range clients {
 		assert.Contains(t, c.Do("FLUSHALL"), "NOPERM")
 	}
 	assert.Equal(t, "+OK", nodes[2].login("ops p").Do("FLUSHALL"))

@@ -20,7 +20,7 @@ import (
 const DefaultUser = "default"
 
 // ErrWrongPassword does not say whether the user exists. It is worded as Redis words it.
-var ErrWrongPassword = errors.New("WRONGPASS invalid username-password pair or user is disabled.") //nolint:revive // clients match on it
+var ErrWrongPassword = errors.New("WRONGPASS invalid username-password pair or user is disabled.") //nolint:revive,staticcheck // clients match on it
 
 // Users are the users of one server. It is safe for concurrent use.
 type Users struct {
