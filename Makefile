@@ -82,7 +82,7 @@ dist: # an archive for each of PLATFORMS, and their checksums
 	set -e; for platform in $(PLATFORMS); do \
 		name=rlserver_$(VERSION)_$$platform; \
 		GOOS=$${platform%_*} GOARCH=$${platform#*_} $(BUILD) -o dist/$$name/rlserver ./cmd/rlserver; \
-		cp -R LICENSE README.md CHANGELOG.md docs deploy dist/$$name; \
+		cp -R LICENSE README.md CHANGELOG.md docs deploy examples dist/$$name; \
 		tar -czf dist/$$name.tar.gz -C dist $$name; \
 		rm -r dist/$$name; \
 	done

@@ -22,6 +22,7 @@ var tables = []table{
 	{"groups", groupsAndDisks.measure},
 	{"cluster", clusterThroughput.measure},
 	{"features", featureCosts.measure},
+	{"users", userCosts.measure},
 	{"gateway", gateway.measure},
 	{"http", overHTTP.measure},
 	{"rules", largeRuleFiles.measure},
