@@ -37,6 +37,21 @@ func (s *Set) Realign(now, oldSkewMs, newSkewMs int64) (changed bool) {
 	return changed
 }
 
+// AlignedTo reports whether every open aligned or calendar window in s ends at a
+// boundary of the wall clock with this skew, as it does after [Set.Realign].
+func (s *Set) AlignedTo(now, skewMs int64) bool {
+	for i := range s.states {
+		st := &s.states[i]
+		if now >= st.end || st.id.kind() != Fixed || !st.id.followsWallClock() {
+			continue
+		}
+		if wallEnd := st.end - skewMs; st.storedID().nextBoundary(wallEnd-1) != wallEnd {
+			return false
+		}
+	}
+	return true
+}
+
 func (id stateID) followsWallClock() bool { return id&(idAligned|idCalendar) != 0 }
 
 // nextBoundary returns the end of the aligned or calendar window that a time is
