@@ -47,7 +47,7 @@ type Options struct {
 // An Engine holds keys in memory. It is safe for concurrent use.
 type Engine struct {
 	stripes  [store.Stripes]stripe
-	unlocked [allDatabases][store.Stripes]atomic.Pointer[store.Table] // those of the stripes again, for Prefetch
+	unlocked [allDatabases][store.Stripes]atomic.Pointer[store.Table] // a copy of each stripe's tables, for Prefetch
 	clock    *steadyClock
 	txs      sync.Pool // of *Tx, for the methods that take none
 	memory   *Memory
@@ -77,14 +77,14 @@ type stripe struct {
 	// nanos is the latest time at which anything ran here. Callers read the
 	// clock before they get the lock, so they may arrive out of order.
 	nanos     int64
-	changeLog // its start is read with every key, as are the next two
+	changeLog // every lookup reads its first fields and the next two, so they stay together
 	watched   map[watchID]watchedKey
 	tables    [allDatabases]*store.Table // nil where there are no keys
 	decisions [limit.EndOfAlgorithms]Outcomes
 
 	number               uint
 	following            bool
-	unposted             int // bytes that Memory has yet to hear of
+	unposted             int // bytes not yet added to Memory.used
 	expired              int64
 	refused, wouldRefuse sketch
 	tokenSweeps          tokenSweeps

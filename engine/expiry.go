@@ -133,7 +133,7 @@ func (e *Engine) sweepTable(s *stripe, db int, now int64) (more bool) {
 	before := t.Size()
 	more = t.Sweep(now, func(entry store.Entry) bool {
 		if s.following && t.Object(entry) != nil {
-			return false // changes to it may be on their way; its end will be too
+			return false // a patch to it may be on its way, so wait for the leader to delete it
 		}
 		s.expire(db, t, entry)
 		return true
@@ -142,9 +142,9 @@ func (e *Engine) sweepTable(s *stripe, db int, now int64) (more bool) {
 	return more
 }
 
-// expire is told of each key that is about to be dropped for its deadline.
-// Whoever has applied the Feed can do the same unasked, unless the deadline is
-// news to them, or the value is a large one.
+// expire is called for each key that is about to be dropped for its deadline.
+// A follower expires keys by itself, so the Feed reports the deletion only if it
+// has yet to report this deadline, or the value is a large one.
 func (s *stripe) expire(db int, t *store.Table, e store.Entry) {
 	s.expired++
 	if e.Changed() || t.Object(e) != nil {

@@ -33,22 +33,26 @@ type Part struct {
 type callOptions struct {
 	peek, force     bool
 	delay, minDelay time.Duration
-	// rehearsal marks the peek that comes before a real call. Like that call, it
-	// raises the rates of buckets, so that the wait of a refusal holds.
-	rehearsal bool
+	// raisesRates marks the peek that comes before a real call. Like that call, it
+	// raises the rates of buckets, so that a refusal's wait goes by the new rates.
+	raisesRates bool
 }
 
 func optionsOf(parts []Part) (o callOptions) {
 	for i := range parts {
 		p := &parts[i]
-		o = callOptions{o.peek || p.Peek, o.force || p.Force, max(o.delay, p.Delay), max(o.minDelay, p.MinDelay), false}
+		o.peek, o.force = o.peek || p.Peek, o.force || p.Force
+		o.delay, o.minDelay = max(o.delay, p.Delay), max(o.minDelay, p.MinDelay)
 	}
 	return o
 }
 
-// swap exchanges o with the options of a part.
+// swap exchanges o with the options of a part. A second swap gives the part its own back.
 func (o *callOptions) swap(p *Part) {
-	o.peek, o.force, o.delay, o.minDelay, p.Peek, p.Force, p.Delay, p.MinDelay = p.Peek, p.Force, p.Delay, p.MinDelay, o.peek, o.force, o.delay, o.minDelay
+	o.peek, p.Peek = p.Peek, o.peek
+	o.force, p.Force = p.Force, o.force
+	o.delay, p.Delay = p.Delay, o.delay
+	o.minDelay, p.MinDelay = p.MinDelay, o.minDelay
 }
 
 // DecideAll charges every part or none, and sets verdict to the decision that
@@ -59,6 +63,8 @@ func (tx *Tx) DecideAll(parts []Part, verdict *limit.Decision) error {
 	return tx.decideAll(parts, verdict, true)
 }
 
+// decideAll makes two passes: it peeks at every part, and then charges them all if
+// all allow the call. If some refuse, the second pass only starts their lockouts.
 func (tx *Tx) decideAll(parts []Part, verdict *limit.Decision, tallied bool) error {
 	call := optionsOf(parts)
 	switch {
@@ -72,7 +78,7 @@ func (tx *Tx) decideAll(parts []Part, verdict *limit.Decision, tallied bool) err
 		return err
 	}
 	peek := call
-	peek.peek, peek.rehearsal = true, !call.peek
+	peek.peek, peek.raisesRates = true, !call.peek
 	if err := tx.decideParts(parts, peek, false); err != nil {
 		return err
 	}
@@ -130,7 +136,7 @@ func commonWait(parts []Part, call callOptions) time.Duration {
 	return wait
 }
 
-// startsLockout is for a part that has been peeked at.
+// startsLockout reports whether a part that has been peeked at refuses, and has a lockout.
 func (p *Part) startsLockout() bool { return !p.Decision.Allowed && p.Lockout != 0 }
 
 func anyStartsLockout(parts []Part) bool {
@@ -161,6 +167,7 @@ func (tx *Tx) decideParts(parts []Part, call callOptions, refused bool) error {
 	return nil
 }
 
+// decideOnKey is decideParts for parts on one key. It stores the key if they changed it.
 func (tx *Tx) decideOnKey(parts []Part, call callOptions, refused bool) error {
 	o, err := tx.openLimits(parts[0].Key)
 	if err != nil {
@@ -172,7 +179,7 @@ func (tx *Tx) decideOnKey(parts []Part, call callOptions, refused bool) error {
 		if refused && !p.startsLockout() {
 			continue
 		}
-		if call.rehearsal && p.Algorithm == limit.Bucket && o.limits.RaiseRate(&p.Request, tx.now) {
+		if call.raisesRates && p.Algorithm == limit.Bucket && o.limits.RaiseRate(&p.Request, tx.now) {
 			changed = true
 		}
 		var changedNow bool
@@ -180,13 +187,15 @@ func (tx *Tx) decideOnKey(parts []Part, call callOptions, refused bool) error {
 		changedNow, err = o.limits.DecideWith(&o.token, &p.Request, tx.now, &p.Decision)
 		call.swap(p)
 		p.Decision.ToWallClock(tx.skewMs)
-		changed, charged = changed || changedNow, charged || changedNow && (p.Decision.Allowed || call.force) && !call.peek
+		changed = changed || changedNow
+		charged = charged || changedNow && (p.Decision.Allowed || call.force) && !call.peek
 	}
 	if !changed {
 		return err
 	}
 	s, limits := tx.find(o.key), o.limits
-	if o.close(); charged {
+	o.close()
+	if charged {
 		tx.storeLimits(s, limits)
 	} else {
 		tx.storeUncharged(s, limits)
@@ -205,7 +214,7 @@ func (tx *Tx) waitOutTokens(parts []Part, call callOptions, verdict *limit.Decis
 			if p.ID == "" || p.Shadow {
 				continue
 			}
-			o, _ := tx.openLimits(p.Key) // deciding has met any error
+			o, _ := tx.openLimits(p.Key) // the peek has already opened it without error
 			o.limits.Flush(&o.token)
 			call.swap(p)
 			wait := o.limits.WaitFrom(&o.token, &p.Request, tx.now+verdict.RetryAfterMs)
@@ -227,7 +236,7 @@ func (tx *Tx) bind(parts []Part, verdict *limit.Decision) (binding *Part) {
 	return &parts[limit.Bind(verdict, tx.UnixMilli(), len(parts), func(i int) (*limit.Decision, bool) { return &parts[i].Decision, parts[i].Shadow })]
 }
 
-// checkParts finds the faults that no part has by itself.
+// checkParts returns an error if parts that are each valid cannot be charged together.
 func (tx *Tx) checkParts(parts []Part) error {
 	if len(parts) > MaxGroup {
 		return errGroupTooLarge

@@ -24,6 +24,19 @@ func (tx *Tx) realignOnce(k Key) {
 	tx.grown = grown // at the memory cap, this must not make the call fail
 }
 
+// realign moves the aligned and calendar windows on k to a wall clock that has
+// changed. A key of another type is left alone.
+func (tx *Tx) realign(k Key, oldSkewMs, newSkewMs int64) {
+	s := tx.find(k)
+	if !s.Exists() || Type(s.Kind()) != RateLimit {
+		return
+	}
+	limits := tx.loadLimits(s)
+	if limits.Realign(tx.now, oldSkewMs, newSkewMs) {
+		tx.storeLimits(s, limits)
+	}
+}
+
 // keepTime polls the wall clock, and finishes any realignment. It is called with no lock held.
 func (e *Engine) keepTime(ctx context.Context) {
 	e.realigning.Lock()

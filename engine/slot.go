@@ -34,7 +34,7 @@ func (tx *Tx) find(k Key) *slot {
 		grown := tx.grown
 		s.stripe.expire(tx.db, s.table, s.Entry)
 		tx.drop(s)
-		tx.grown = grown // expiring is not this call's doing
+		tx.grown = grown // memory that expiry frees must not offset what this call adds
 		s.Entry = store.Entry{}
 	}
 	return s
@@ -75,7 +75,7 @@ func (s *slot) value() value {
 	return value{bytes: s.Value()}
 }
 
-// willChange is called before every change to a key but its expiring.
+// willChange is called before every change to a key, other than its expiry.
 func (tx *Tx) willChange(s *slot) {
 	s.stripe.touch(watchID{s.key.hash, tx.db})
 	if tx.journal.open() {
@@ -124,7 +124,7 @@ func (tx *Tx) remove(s *slot) {
 	}
 }
 
-// drop takes a key out of its table, and tells nobody.
+// drop takes a key out of its table, without telling watchers, the journal or the Feed.
 func (tx *Tx) drop(s *slot) {
 	before := s.table.Size()
 	s.table.Delete(s.key.hash, s.Entry)

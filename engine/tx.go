@@ -45,8 +45,8 @@ type Tx struct {
 	engine *Engine
 	db     int
 
-	counterCell uint8 // which of a Counter's it uses
-	sweeps      bool  // it is the sweeper's
+	counterCell uint8 // the cell that it uses in a Counter that has grown
+	sweeps      bool  // this is the background sweeper's Tx
 	running     bool
 	held        Locks
 	missed      Locks // what Extend could not get

@@ -1,19 +1,13 @@
 package limit
 
-import (
-	"fmt"
-	"math"
-	"time"
-
-	"rlserver/engine/internal/undo"
-)
+import "rlserver/engine/internal/undo"
 
 // Decide answers r at time now, in d. It reports whether it changed s, which it
 // does by charging, by remembering a token, by starting a lockout, or by raising a
 // bucket's rate. A peek changes nothing. A shadow limit refuses here like any
 // other, on its own count; see [Decision.Waive].
 //
-// Returning a Decision by value, through each layer, took 8% of the server's time.
+// d is a pointer for speed: see BenchmarkBatch in package server.
 func (s *Set) Decide(r *Request, now int64, d *Decision) (changed bool, err error) {
 	var cache TokenCache
 	defer s.Flush(&cache)
@@ -59,7 +53,8 @@ func (s *Set) peekAtHigherRate(id stateID, r *Request, now int64, d *Decision, c
 	return err
 }
 
-// decide is for a limit that has room on its key, and any rate that r names.
+// decide answers r, once the key is known to have room for its limit,
+// and a bucket has any higher rate that r names.
 func (s *Set) decide(id stateID, found *found, r *Request, now int64, d *Decision, cache *TokenCache) (changed bool, err error) {
 	st := found.state
 	check(st, r, now, d)
@@ -198,7 +193,7 @@ func (f *found) apply(cost, now int64, d *Decision) {
 }
 
 // WaitFrom returns how long after a time r would pass, if nothing happened
-// meanwhile, or Never. The time may be in the future. It leaves cache empty, as it must find it.
+// meanwhile, or Never. The time may be in the future. cache must be empty, and is left so.
 func (s *Set) WaitFrom(cache *TokenCache, r *Request, at int64) int64 {
 	defer s.Flush(cache)
 	var d Decision
@@ -218,28 +213,6 @@ func (s *Set) WaitFrom(cache *TokenCache, r *Request, at int64) int64 {
 		return 0
 	}
 	return d.RetryAfterMs
-}
-
-// Forever is the length of a ban that has no end.
-const Forever time.Duration = math.MaxInt64
-
-// endless is the end of such a ban, and the engine's deadline for a key that has none.
-const endless = math.MaxInt64
-
-// ValidateBan reports what is wrong with the length of a ban.
-func ValidateBan(length time.Duration) error {
-	if err := checkWindow(length); err != nil && length != Forever {
-		return fmt.Errorf("invalid duration %v: %w", length, err)
-	}
-	return nil
-}
-
-// Ban refuses every decision for a valid length of time, in place of any earlier ban.
-func (s *Set) Ban(length time.Duration, now int64) {
-	st := s.open(banID, now)
-	if st.end = endless; length != Forever {
-		st.end = now + length.Milliseconds()
-	}
 }
 
 // Unlimited sets d to the decision where no limit applies. Only a ban refuses.

@@ -40,7 +40,7 @@ func (s *Set) lastMoment(st *state, now int64) int64 {
 	return 0
 }
 
-// delay turns the decision of check into that on a call that can wait.
+// delay amends d, which check has set, for a call that can wait.
 func (s *Set) delay(st *state, r *Request, now int64, d *Decision) {
 	untilRoom := d.RetryAfterMs
 	wait := max(untilRoom, r.MinDelay.Milliseconds())

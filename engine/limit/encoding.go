@@ -102,7 +102,7 @@ func (st *state) appendKeptID(b []byte) []byte {
 	return appendInts(b, int64(st.storedID()|idKept), st.keepMs, st.endSkewMs)
 }
 
-// encodeTokens appends the tokens, and what each state keeps for their sake.
+// encodeTokens appends the tokens, and what each state keeps only to refund them.
 func (s *Set) encodeTokens(b []byte, end int64) []byte {
 	t := s.tokens
 	b = binary.LittleEndian.AppendUint64(b, t.secret)

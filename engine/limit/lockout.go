@@ -62,14 +62,3 @@ func (s *Set) lastLockoutEnd(now int64) (end int64) {
 	}
 	return end
 }
-
-// Unban ends the ban and every lockout, and reports whether there was any.
-func (s *Set) Unban(now int64) (had bool) {
-	for i := range s.states {
-		if st := &s.states[i]; st.id.kind() == shut && now < st.end {
-			st.end, had = now, true
-		}
-	}
-	s.dropEnded(now)
-	return had
-}

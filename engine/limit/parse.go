@@ -69,14 +69,6 @@ func (l *Limit) setNamedWindow(word []byte, notDuration error) error {
 	return notDuration
 }
 
-// ParseCall sets r from the options that belong to a call and not to its limit:
-// COST, ID, TTL, DELAY, PEEK and FORCE. It leaves the limit empty.
-func (r *Request) ParseCall(words [][]byte) error {
-	*r = Request{Cost: 1}
-	_, err := r.parseOptions(words, callOptions, nil)
-	return err
-}
-
 // ParseAlgorithm returns the algorithm of a limit by its name.
 func ParseAlgorithm(word []byte) (Algorithm, error) {
 	for a := Lease + 1; a.isLimit(); a++ {

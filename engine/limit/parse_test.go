@@ -149,9 +149,6 @@ func FuzzOptions(f *testing.F) {
 			require.NoError(t, err)
 			require.Equal(t, r.Cost <= r.capacity(), d.Allowed)
 		}
-		if r.ParseCall(words) == nil {
-			require.Zero(t, r.Limit, "a call cannot change its rule's limit")
-		}
 		if c := new(Call); c.ParseCheck(words) == nil {
 			require.Zero(t, c.Limit)
 			require.NoError(t, c.ValidateCall())

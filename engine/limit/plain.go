@@ -1,10 +1,11 @@
 package limit
 
 // The most common call is a plain one that is allowed, on a key whose only state is
-// its count. This file is the short way for it; see BenchmarkPlainDecision. It uses
-// the same algorithms as the long way, to which it leaves every other outcome.
+// its count. This file is the fast path for it; see BenchmarkPlainDecision. It calls the
+// same algorithms as the general path in decide.go, which handles every other outcome.
+// TestAKeyWithOneCountIsDecidedLikeAnyOther holds the two to the same answers.
 
-// plain reports whether r is a charge that needs only its count while that has room.
+// plain reports whether charging r changes nothing but its count.
 func (r *Request) plain() bool {
 	return len(r.ID)|len(r.Unit) == 0 && r.Delay|r.Keep == 0 && r.Cost != 0 && !r.Peek && r.Algorithm != Lease
 }
@@ -25,7 +26,7 @@ func (st *state) chargeIfRoom(r *Request, now int64, d *Decision) bool {
 }
 
 // ChargeEncoded is Decode, Decide and Encode in one step, for the most common call.
-// b and end are as for Decode, and s is only room to work in. It appends the changed
+// b and end are as for Decode, and s is only scratch space. It appends the changed
 // set to dst, and returns that and its End. For any other call it returns nil.
 func (s *Set) ChargeEncoded(dst, b []byte, end int64, r *Request, now int64, d *Decision) (encoded []byte, newEnd int64) {
 	// With room for one more entry, a log stays short.
@@ -34,7 +35,8 @@ func (s *Set) ChargeEncoded(dst, b []byte, end int64, r *Request, now int64, d *
 	}
 	id := r.stateID()
 	stored, i := readNumber(b, 0)
-	if stateID(stored) != id|r.Calendar.settings() || b[i] != 0 { // a lone state ends with its key
+	// After its ID, a state has how long before its key it ends: zero, if it is alone.
+	if stateID(stored) != id|r.Calendar.settings() || b[i] != 0 {
 		return nil, 0
 	}
 	s.states = s.states[:0]

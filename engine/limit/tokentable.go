@@ -67,7 +67,7 @@ func (s *Set) useSpareTokens() *tokenTable {
 	return t
 }
 
-// closeTokens drops a table that is empty, and what the states kept for its sake.
+// closeTokens drops the table if it is empty, along with what states keep only to refund tokens.
 func (s *Set) closeTokens() {
 	if !s.tokens.byDigest.Empty() {
 		return

@@ -26,7 +26,7 @@ func (a *Account) Pool() *Pool { return a.pool }
 func (a *Account) Held() int64 { return a.held.Load() }
 
 // SetServing says whether the server is at work on the client's commands. The client
-// is not dropped meanwhile: the delay is not its doing, and no memory would come back.
+// is not dropped meanwhile: it is not the cause of the delay, and no memory would come back.
 func (a *Account) SetServing(serving bool) { a.serving.Store(serving) }
 
 // Close ends every wait of the account, now and later. Its claims still have to

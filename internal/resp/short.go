@@ -10,7 +10,7 @@ const crlf = '\r' | '\n'<<8
 //
 // Nearly every command is. Checking its frame and then having redcon parse it
 // reads each header twice; this takes a third of the time (BenchmarkBatch in
-// package server). FuzzFraming holds the two ways to the same result.
+// package server). Tests hold the two paths to the same result.
 func splitShort(b []byte, args [][]byte) (count, length int) {
 	count, at := shortCount(b)
 	if count == 0 || count > len(args) {

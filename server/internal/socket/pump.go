@@ -40,12 +40,12 @@ func Pump(r io.Reader, sink Sink) error {
 }
 
 const (
-	// busyReads is how many plain reads come before each spell of pumpBusy.
-	busyReads = 8
-	busySpell = 100 * time.Millisecond
+	// busyReads is how many plain reads come before each period of pumpBusy.
+	busyReads  = 8
+	busyPeriod = 100 * time.Millisecond
 )
 
-// pumpBusy is Pump, for a spell, at two system calls a request instead of three.
+// pumpBusy is Pump, for busyPeriod, at two system calls a request instead of three.
 //
 // A plain Read tries the socket before it waits, and just after a reply that
 // try nearly always finds nothing. It cannot be left out, as each Read forgets
@@ -53,9 +53,9 @@ const (
 // forgotten, and a read that did not fill its buffer took all there was.
 //
 // The exception is an end of stream that came with the data: it is not reported
-// again. So the spell is short, and a plain Read follows it.
+// again. So the period is short, and a plain Read follows it.
 func (s *Socket) pumpBusy(sink Sink) error {
-	if err := s.setDeadline(&s.pollUntil, time.Now().Add(busySpell)); err != nil {
+	if err := s.setDeadline(&s.pollUntil, time.Now().Add(busyPeriod)); err != nil {
 		return err
 	}
 	var sinkErr error
@@ -78,7 +78,7 @@ func (s *Socket) pumpBusy(sink Sink) error {
 		return true
 	})
 	if errors.Is(err, os.ErrDeadlineExceeded) {
-		err = nil // if it was not the spell's, the next Read fails too
+		err = nil // if the deadline was not pollUntil, the next Read fails too
 	}
 	return errors.Join(sinkErr, err, s.setDeadline(&s.pollUntil, time.Time{}))
 }

@@ -40,7 +40,7 @@ type Socket struct {
 	deadlineMu sync.Mutex
 	deadline   time.Time // from SetReadDeadline
 	stopAt     time.Time // from StopReadingAt
-	pollUntil  time.Time // the end of the current spell of Pump's fast path
+	pollUntil  time.Time // when the current call of pumpBusy ends
 }
 
 // New wraps nc. The connection is dropped if its peer has bytes to read and
