@@ -47,7 +47,7 @@ func TestLLMGatewayExample(t *testing.T) {
 		reply := g.send(completion("ada", 3, 500))
 		assert.Equal(t, "word\nword\nword\n", reply.body)
 		assert.EqualValues(t, 10_000-503, reply.number(t, "X-RateLimit-Remaining-Tokens"))
-		assert.EqualValues(t, 59, reply.number(t, "X-RateLimit-Remaining-Requests"))
+		assert.EqualValues(t, 59, reply.number(t, "X-RateLimit-Remaining"))
 		assert.Equal(t, "1 6 54 0", g.used("key:ada"))
 		assert.Equal(t, "1 6 54 0", g.used("org:acme"))
 	})

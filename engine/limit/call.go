@@ -29,13 +29,17 @@ type Call struct {
 	Costs []UnitCost
 	// Verbose asks for each limit's decision as well as the verdict.
 	Verbose bool
+	// Headers asks for the reply as an HTTP response. Parsing it also sets Verbose.
+	Headers bool
 
 	known []string // the names of the units that were parsed lately
 }
 
 // ParseCheck sets c from the options of RL.CHECK: any number of "COST [unit] n",
-// and ID, TTL, DELAY, PEEK, FORCE and VERBOSE.
-func (c *Call) ParseCheck(words [][]byte) error { return c.parse(words, callOptions|optVerbose) }
+// and ID, TTL, DELAY, PEEK, FORCE, and VERBOSE or HEADERS.
+func (c *Call) ParseCheck(words [][]byte) error {
+	return c.parse(words, callOptions|optVerbose|optHeaders)
+}
 
 // ParseFinish sets c from the options of RL.FINISH: ID, and any number of "COST [unit] n".
 func (c *Call) ParseFinish(words [][]byte) error {
@@ -49,12 +53,15 @@ func (c *Call) ParseFinish(words [][]byte) error {
 }
 
 func (c *Call) parse(words [][]byte, allowed option) error {
-	c.Request, c.Costs, c.HasCost, c.Verbose = Request{Cost: 1}, c.Costs[:0], false, false
+	c.Request, c.Costs, c.HasCost, c.Verbose, c.Headers = Request{Cost: 1}, c.Costs[:0], false, false, false
 	if len(words) == 0 {
 		return nil
 	}
 	given, err := c.parseOptions(words, allowed, c)
-	c.HasCost, c.Verbose = given&optCost != 0, given&optVerbose != 0
+	c.HasCost, c.Verbose, c.Headers = given&optCost != 0, given&(optVerbose|optHeaders) != 0, given&optHeaders != 0
+	if clash := given & (optVerbose | optDelay); c.Headers && clash != 0 {
+		return fmt.Errorf("HEADERS cannot go with %s: its reply has no place for that", clash)
+	}
 	return err
 }
 

@@ -34,6 +34,7 @@ const (
 	optShadow
 	optAligned
 	optVerbose
+	optHeaders
 
 	// idInPlace is no word. Among the options that are allowed, it says not to copy the ID.
 	idInPlace
@@ -62,6 +63,7 @@ var options = [...]struct{ word, value string }{
 	{word: "SHADOW"},
 	{word: "ALIGNED"},
 	{word: "VERBOSE"},
+	{word: "HEADERS"},
 }
 
 // optionByShape finds the only option that a word could be, by its length and its
@@ -209,7 +211,7 @@ func (r *Request) setOption(o option, value []byte) (err error) {
 		r.Shadow = true
 	case optAligned:
 		r.Aligned = true
-	default: // optVerbose has no place in a Request
+	default: // optVerbose and optHeaders have no place in a Request
 	}
 	return err
 }

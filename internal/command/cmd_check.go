@@ -15,7 +15,7 @@ func checkCommands() []*command {
 	return []*command{
 		{
 			name: "rl.check", arity: -2, keys: subjectKeys, flags: flags, run: check, across: checkAcross,
-			syntax:  "key [PLAN name] [AND key [PLAN name]] ... [COST [unit] cost] ... [PEEK] [ID token] [TTL duration] [FORCE] [DELAY duration] [VERBOSE]",
+			syntax:  "key [PLAN name] [AND key [PLAN name]] ... [COST [unit] cost] ... [PEEK] [ID token] [TTL duration] [FORCE] [DELAY duration] [VERBOSE | HEADERS]",
 			summary: "Decides on a call by the server's rules for its keys, and charges all their limits or none.",
 		},
 		{
@@ -87,9 +87,12 @@ func misplaced(options [][]byte, err error) error {
 }
 
 func (c *Context) writeCheck(r *limiter.Check) {
-	if r.Call.Verbose {
+	switch {
+	case r.Call.Headers:
+		c.writeHeaders(r)
+	case r.Call.Verbose:
 		c.writeVerbose(r)
-	} else {
+	default:
 		c.decision(&r.Verdict)
 	}
 }
