@@ -287,7 +287,7 @@ func sampleExports(tb testing.TB) (samples [][]byte) {
 }
 
 // importAndUse imports any bytes. Whatever is accepted must bear use, and travel on.
-func importAndUse(t *testing.T, f *fixture, chunks []byte) (accepted bool) {
+func importAndUse(f *fixture, chunks []byte) (accepted bool) {
 	defer f.Clear()
 	counts, _ := f.NewTx().Import(chunks, anyKey)
 	if counts.Added == 0 {
@@ -317,7 +317,7 @@ func TestChangedRecordsAreRefusedOrHarmless(t *testing.T) {
 			at := &changed[rng.IntN(len(changed))]
 			*at = pick(rng, *at+1, *at-1, *at^1<<rng.IntN(8), byte(rng.Uint32()))
 		}
-		if importAndUse(t, f, changed) {
+		if importAndUse(f, changed) {
 			accepted++
 		}
 	}
@@ -329,5 +329,5 @@ func FuzzImport(f *testing.F) {
 		f.Add(sample)
 	}
 	to := newFixture(f)
-	f.Fuzz(func(t *testing.T, chunks []byte) { importAndUse(t, &fixture{to.Engine, t, to.clock}, chunks) })
+	f.Fuzz(func(t *testing.T, chunks []byte) { importAndUse(&fixture{to.Engine, t, to.clock}, chunks) })
 }

@@ -53,7 +53,7 @@ func TestReadsWhatWasWritten(t *testing.T) {
 
 func TestEveryTruncationIsRefused(t *testing.T) {
 	stream := write(t, 7, chunks...)
-	for length := range len(stream) {
+	for length := range stream {
 		assert.ErrorIs(t, Check(bytes.NewReader(stream[:length])), ErrCut, length)
 	}
 }

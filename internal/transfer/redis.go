@@ -89,7 +89,7 @@ func (s *Source) layout(ctx context.Context) (l layout, err error) {
 	if err != nil || !strings.Contains(info, "cluster_enabled:1") {
 		return layout{primaries: []string{s.Options.Addr}}, err
 	}
-	ranges, err := client.ClusterSlots(ctx).Result()
+	ranges, err := client.ClusterSlots(ctx).Result() //nolint:staticcheck // Redis before 7 has no CLUSTER SHARDS
 	covered := 0
 	for _, r := range ranges {
 		if len(r.Nodes) > 0 {
