@@ -5,6 +5,8 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"os"
+	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
@@ -19,6 +21,7 @@ import (
 	"rlserver/internal/resptest"
 	"rlserver/internal/service"
 	"rlserver/internal/transfer"
+	"rlserver/rules"
 	"rlserver/server"
 )
 
@@ -30,13 +33,13 @@ func transferClient(t *testing.T, addr string) *redis.Client {
 }
 
 // startSingleServer returns the address of a server that is in no cluster.
-func startSingleServer(t *testing.T, clock *enginetest.Clock) string {
+func startSingleServer(t *testing.T, clock *enginetest.Clock, file *rules.File) string {
 	t.Helper()
 	l, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
 	e := engine.New(engine.Options{Clock: clock})
 	t.Cleanup(e.Close)
-	srv := server.New(service.New(e, service.Config{}), server.Config{})
+	srv := server.New(service.New(e, service.Config{Rules: file}), server.Config{})
 	go srv.Serve(l, nil)
 	t.Cleanup(func() { assert.NoError(t, srv.Shutdown(context.Background())) })
 	return l.Addr().String()
@@ -57,17 +60,24 @@ func (f *fixture) moveKeys(from, to string) {
 
 func TestKeysMoveThroughEveryShapeAndAnswerAsBefore(t *testing.T) {
 	clock := new(enginetest.Clock)
-	onClock := func(_ int, n *node) { n.clock = clock }
-	five := newFixture(t, 5, onClock)
+	rulesPath := filepath.Join(t.TempDir(), "rules.toml")
+	require.NoError(t, os.WriteFile(rulesPath, []byte("[rules]\n'bot:*' = 'fixed 100 1h shared'\n"), 0o600))
+	openRules := func() *rules.File {
+		file, err := rules.Open(rulesPath)
+		require.NoError(t, err)
+		return file
+	}
+	setUp := func(_ int, n *node) { n.clock, n.rules = clock, openRules() }
+	five := newFixture(t, 5, setUp)
 	two := &fixture{t: t, shards: 2, cut: make(map[string]bool)}
 	for range five.nodes {
-		onClock(0, two.newNode())
+		setUp(0, two.newNode())
 	}
 	for _, n := range two.nodes {
 		n.peers = two.addrs()
 		n.start()
 	}
-	first, last := startSingleServer(t, clock), startSingleServer(t, clock)
+	first, last := startSingleServer(t, clock, openRules()), startSingleServer(t, clock, openRules())
 	before, after := resptest.Dial(t, "tcp", first), resptest.Dial(t, "tcp", last)
 	stream := resptest.NewStream(16)
 	for range 4000 {
@@ -75,6 +85,7 @@ func TestKeysMoveThroughEveryShapeAndAnswerAsBefore(t *testing.T) {
 		clock.Advance(step.Wait)
 		before.Play(step)
 	}
+	before.Do("RL.CHECK bot:a COST 90")
 	large := strings.Repeat("0123456789", 300_000)
 	before.Call("SET", "large", large)
 	sha := before.Call("SCRIPT", "LOAD", "return 42").Text
@@ -87,6 +98,8 @@ func TestKeysMoveThroughEveryShapeAndAnswerAsBefore(t *testing.T) {
 		assert.Equal(t, "42", five.do(c, fmt.Sprint("EVALSHA ", sha, " 1 ", key)), "every shard has the script")
 	}
 	assert.Equal(t, before.Do("RL.INFO long"), five.do(c, "RL.INFO long"))
+	assert.Regexp(t, `^\[1 100 9 `, five.do(c, "RL.CHECK bot:b"), "a rule's shared count is on the right shard")
+	before.Do("RL.CHECK bot:b")
 	five.moveKeys(five.nodes[1].clients, two.nodes[0].clients)
 	two.moveKeys(two.nodes[2].clients, last)
 
