@@ -40,7 +40,12 @@ func TestAKeyWithOneCountIsDecidedLikeAnyOther(t *testing.T) {
 // A group keeps a few keys decoded between its passes. These groups have more keys
 // than that, in any order, and leases that move them to the Go heap and back.
 func TestALargeGroupIsDecidedLikeItsPartsOneByOne(t *testing.T) {
-	const keys = 7
+	var keys []string // in one table, so that storing one moves the records of others
+	for i := 0; len(keys) < 7; i++ {
+		if name := fmt.Sprintf("%06d", i); engine.KeyOf([]byte(name)).Lock() == 1 {
+			keys = append(keys, name)
+		}
+	}
 	limits := []limit.Limit{
 		{Algorithm: limit.Sliding, Max: 20, Window: time.Second},
 		{Algorithm: limit.Sliding, Max: 1e9, Window: time.Minute, Unit: "tokens"},
@@ -49,14 +54,21 @@ func TestALargeGroupIsDecidedLikeItsPartsOneByOne(t *testing.T) {
 		{Algorithm: limit.Counter, Max: 50, Window: time.Second, Unit: "microusd"},
 		{Algorithm: limit.Lease, Max: 5, Window: 50 * time.Millisecond},
 	}
-	eachSeed(t, 10, func(t *testing.T, grouped *fixture, rng *rand.Rand) {
+	eachSeed(t, 20, func(t *testing.T, grouped *fixture, rng *rand.Rand) {
 		apart, tx, admitted := newFixture(t), grouped.NewTx(), 0
+		inRecords := rng.IntN(2) == 0 // with no leases and few tokens, keys stay off the heap
 		for step := range 600 {
 			var parts []engine.Part
 			id := fmt.Sprint(step - pick(rng, 0, 0, 0, rng.IntN(5)))
-			for _, i := range rng.Perm(keys * len(limits))[:1+rng.IntN(16)] {
-				p := partOn(fmt.Sprint(i%keys), limits[i/keys])
-				if p.Cost = 1 + rng.Int64N(3); p.Algorithm == limit.Lease || rng.IntN(4) > 0 {
+			for _, i := range rng.Perm(len(keys) * len(limits))[:1+rng.IntN(16)] {
+				p := partOn(keys[i%len(keys)], limits[i/len(keys)])
+				p.Cost = 1 + rng.Int64N(3)
+				switch {
+				case inRecords && p.Algorithm == limit.Lease:
+					p.Algorithm = limit.Sliding
+				case inRecords && rng.IntN(20) == 0:
+					p.ID, p.TTL = id, 100*time.Millisecond
+				case !inRecords && (p.Algorithm == limit.Lease || rng.IntN(4) > 0):
 					p.ID = id
 				}
 				parts = append(parts, p)
@@ -78,8 +90,8 @@ func TestALargeGroupIsDecidedLikeItsPartsOneByOne(t *testing.T) {
 			}
 
 			if costs := []limit.Cost{{Amount: rng.Int64N(3)}}; rng.IntN(3) > 0 {
-				for key := range keys {
-					same(t, apart.finish(fmt.Sprint(key), id, costs), grouped.finish(fmt.Sprint(key), id, costs), nil, step)
+				for _, key := range keys {
+					same(t, apart.finish(key, id, costs), grouped.finish(key, id, costs), nil, step)
 				}
 			}
 			wait := pick[int64](rng, 0, 1, 3, 10, 10, 30, pick[int64](rng, 0, 0, 1000), int64(rng.IntN(100)/99)*3_600_000)

@@ -66,6 +66,6 @@ func (st *state) copyFrom(other *state) {
 	if cap(buf) > 2*len(st.log.tail.coded)+chunkBytes { // it would count against the memory cap
 		buf = nil
 	}
-	st.log.buf = append(buf, st.log.tail.coded...)
-	st.log.tail.coded = st.log.buf
+	buf = append(buf, st.log.tail.coded...)
+	st.log.buf, st.log.tail.coded = buf, buf
 }

@@ -14,8 +14,12 @@ func TestARealignedWindowIsKnownAsSuchWhateverItsCalendar(t *testing.T) {
 	require.NoError(t, err)
 	now := time.Date(2027, time.March, 3, 12, 0, 0, 0, time.UTC).UnixMilli()
 	for _, c := range []Calendar{
-		{Period: Day}, {Period: Day, Zone: newYork}, {Period: Day, At: 90},
-		{Period: Week, Day: 5}, {Period: Month, Day: 15}, {Period: Year, Month: 4},
+		{Period: Day},
+		{Period: Day, Zone: newYork},
+		{Period: Day, At: 90},
+		{Period: Week, Day: 5},
+		{Period: Month, Day: 15},
+		{Period: Year, Month: 4},
 	} {
 		for _, step := range []time.Duration{-2 * time.Hour, 500 * time.Millisecond, 5 * time.Hour} {
 			var s Set
