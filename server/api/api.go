@@ -39,7 +39,10 @@ const (
 	idleTimeout  = 2 * time.Minute
 )
 
-var errMethod = refusalf(http.StatusMethodNotAllowed, "send commands with POST, PUT, GET or HEAD")
+var (
+	errMethod         = refusalf(http.StatusMethodNotAllowed, "send commands with POST, PUT, GET or HEAD")
+	errTooManyClients = refusalf(http.StatusServiceUnavailable, "%v", service.ErrTooManyClients)
+)
 
 // NewServer returns a server of commands, and the listener to give it in place of l, which
 // enforces the limits on connections and time. The caller may put TLS over that listener,
@@ -60,6 +63,22 @@ func NewServer(svc *service.Service, l net.Listener) (*http.Server, net.Listener
 
 type connKey struct{}
 
+// Admit is for the handlers of other paths, to call once they have accepted a request's token.
+// Until then its connection may be closed to make room. If there are too many clients, Admit
+// has the connection end after this response: a proxy must get its decision all the same.
+func Admit(w http.ResponseWriter, r *http.Request) {
+	c, ok := r.Context().Value(connKey{}).(*conn)
+	if !ok {
+		return
+	}
+	if !c.admitted {
+		c.listener.lobby.protect(c)
+	}
+	if !c.admit() {
+		w.Header().Set("Connection", "close")
+	}
+}
+
 func serveHTTP(w http.ResponseWriter, r *http.Request) {
 	c := r.Context().Value(connKey{}).(*conn)
 	if refused := serve(c, w, r); refused != nil {
@@ -76,6 +95,12 @@ func serve(c *conn, w http.ResponseWriter, r *http.Request) *refusal {
 	user, refused := login(c.service.Users, r)
 	if refused != nil {
 		return refused
+	}
+	if !c.admit() {
+		return errTooManyClients
+	}
+	if c.headerMemory.Bytes() > 0 && c.service.Memory.Used() > c.service.Memory.Limit() {
+		return errNoMemory // or the header would be held for as long as the body takes
 	}
 	format, refused := formatOf(r.Header)
 	if refused != nil {

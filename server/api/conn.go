@@ -3,6 +3,8 @@ package api
 import (
 	"bytes"
 	"crypto/tls"
+	"errors"
+	"io"
 	"net"
 	"net/http"
 	"sync/atomic"
@@ -15,9 +17,16 @@ import (
 const (
 	// While net/http reads a header, it takes about this much for each byte and each line.
 	headerByteCost, headerLineCost = 3, 128
-	// freeHeaderBytes of that are among what the connection was admitted with.
+	// freeHeaderBytes of that are counted as part of the connection.
 	freeHeaderBytes = 16 << 10
+	// connBytes is what an admitted connection takes, with net/http's buffers and any TLS.
+	connBytes = service.TLSConnectionBytes
+	// lingerTimeout is the time for a client to read the refusal of its header.
+	lingerTimeout = time.Second
 )
+
+// errEvicted makes net/http answer 400, which a proxy does not take for an outage.
+var errEvicted = errors.New("the server is short of memory for headers")
 
 // A tcpConn can end its own side first. net/http does that after refusing a body,
 // so that the client gets the response and not a reset.
@@ -38,10 +47,15 @@ type conn struct {
 	readBy, writeBy atomic.Int64
 	responseBy      atomic.Int64 // zero until the response begins
 
-	inHeader     bool // the server is reading the header of a request, or waiting for one
-	skipProbe    bool // see Read
+	place    place
+	admitted bool        // it counts toward --maxclients, and has left the lobby
+	evicted  atomic.Bool // the lobby has ended it, so it must run no more commands
+	lingers  atomic.Bool // see Close
+
+	inHeader     atomic.Bool // the server is reading the header of a request, or waiting for one
+	skipProbe    bool        // see Read
 	headerCost   int
-	headerMemory budget.Claim
+	headerMemory budget.Claim // takes over from the lobby once the request has logged in
 
 	// session is nil until a request has logged in, so a proxy's connection has none.
 	session *session
@@ -51,6 +65,7 @@ func newConn(l *listener, socket tcpConn) *conn {
 	c := &conn{tcpConn: socket, listener: l, service: l.service}
 	c.account = l.service.Memory.NewAccount(c.dropHoarder)
 	c.headerMemory = c.account.NewClaim()
+	c.inHeader.Store(true)
 	return c
 }
 
@@ -65,49 +80,110 @@ func connOf(nc net.Conn) *conn {
 func (c *conn) enter(state http.ConnState) {
 	switch state {
 	case http.StateNew:
-		c.listener.conns.Store(c, nil)
 		c.expectHeader(readTimeout)
 	case http.StateIdle:
 		c.expectHeader(idleTimeout)
 	case http.StateActive:
-		if c.headerCost == 0 { // it came with the request before
+		if c.headerCost == 0 { // the header was read along with the previous request
 			c.readBy.Store(c.listener.after(readTimeout))
 		}
-		c.inHeader, c.skipProbe = false, true
+		c.inHeader.Store(false)
+		c.skipProbe = true
 		c.responseBy.Store(0)
 	default:
-		c.listener.conns.Delete(c)
-		c.headerMemory.Set(0)
-		c.endSession()
+		c.release()
+	}
+}
+
+// release frees what a closed connection held.
+func (c *conn) release() {
+	c.listener.conns.Delete(c)
+	c.listener.lobby.leave(c)
+	c.headerMemory.Set(0)
+	c.endSession()
+	if c.admitted {
+		c.service.Leave(connBytes)
 	}
 }
 
 func (c *conn) expectHeader(timeout time.Duration) {
-	c.inHeader, c.skipProbe, c.headerCost = true, false, 0
-	c.headerMemory.Set(0)
+	if c.headerCost > freeHeaderBytes {
+		c.listener.lobby.releaseHeader(c)
+		c.headerMemory.Set(0)
+	}
+	c.skipProbe, c.headerCost = false, 0
+	c.inHeader.Store(true)
 	c.readBy.Store(c.listener.after(timeout))
 }
 
-// Read counts a large header toward the memory of clients. It arrives before any token is checked.
+// admit is called when a request has logged in. It reports whether the connection
+// may stay open afterwards.
+func (c *conn) admit() bool {
+	lobby := &c.listener.lobby
+	if c.headerCost > freeHeaderBytes {
+		lobby.releaseHeader(c)
+		c.headerMemory.Set(c.headerCost - freeHeaderBytes)
+	}
+	if !c.admitted && c.service.Admit(connBytes) == nil {
+		c.admitted = true
+		lobby.leave(c)
+	}
+	return c.admitted && !c.evicted.Load()
+}
+
+// Read counts a large header in the lobby, since it arrives before its token is checked.
 func (c *conn) Read(p []byte) (int, error) {
-	// During each request net/http waits for one more byte, to learn whether the client has
-	// gone. No handler here asks, so that read is spared. Any other caller would try again.
+	// During each request net/http reads one more byte in the background, to cancel the
+	// request's context if the client goes. No handler here uses that, so the read is
+	// skipped. The only other caller is bufio, which tries again after an empty read.
 	if len(p) == 1 && c.skipProbe {
 		c.skipProbe = false
 		return 0, nil
 	}
-	n, err := c.tcpConn.Read(p)
-	if !c.inHeader || n == 0 {
-		return n, err
+	if c.evicted.Load() {
+		return 0, errEvicted
 	}
+	n, err := c.tcpConn.Read(p)
+	if n > 0 && c.inHeader.Load() {
+		c.countHeader(p[:n])
+	}
+	if c.evicted.Load() {
+		return 0, errEvicted
+	}
+	return n, err
+}
+
+func (c *conn) countHeader(part []byte) {
 	if c.headerCost == 0 {
 		c.readBy.Store(c.listener.after(readTimeout))
 	}
-	c.headerCost += headerByteCost*n + headerLineCost*bytes.Count(p[:n], []byte("\n"))
-	if c.headerCost > freeHeaderBytes && !c.await(&c.headerMemory, c.headerCost-freeHeaderBytes) {
-		return 0, budget.ErrTooLarge
+	c.headerCost += headerByteCost*len(part) + headerLineCost*bytes.Count(part, []byte("\n"))
+	if c.headerCost > freeHeaderBytes {
+		c.listener.lobby.growHeader(c, int64(c.headerCost-freeHeaderBytes))
 	}
-	return n, err
+}
+
+// refuseHeader interrupts the reading of a request. Any goroutine may call it.
+func (c *conn) refuseHeader() {
+	c.lingers.Store(true)
+	c.evicted.Store(true)
+	// These calls fail only if the connection is closed already.
+	_ = c.SetReadDeadline(time.Now())
+	_ = c.SetWriteDeadline(time.Now().Add(lingerTimeout))
+}
+
+// Close first discards the rest of a refused header. Closing a socket with unread
+// bytes resets it, and the client might lose the refusal.
+func (c *conn) Close() error {
+	if c.lingers.Swap(false) && c.CloseWrite() == nil && c.SetReadDeadline(time.Now().Add(lingerTimeout)) == nil {
+		_, _ = io.Copy(io.Discard, c.tcpConn) // it ends when the client closes, or at the deadline
+	}
+	return c.tcpConn.Close()
+}
+
+// abort closes the socket without waiting. Any goroutine may call it.
+func (c *conn) abort() {
+	_ = c.tcpConn.Close() // fails only if it is closed already
 }
 
 // Write times a response from its first byte, so that slow commands do not lose theirs.
@@ -134,7 +210,7 @@ func (c *conn) await(claim *budget.Claim, bytes int) bool {
 
 func (c *conn) dropHoarder() {
 	c.service.Warnings.Warn("dropped a client that held memory which others needed: raise --maxmemory", "client", c.RemoteAddr())
-	_ = c.Close() // fails only if it is closed already
+	c.abort()
 }
 
 // finishRequest leaves the connection small, and ready for another caller's request.

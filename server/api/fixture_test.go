@@ -56,14 +56,34 @@ func newFixture(t *testing.T, s setup) *fixture {
 	f.addr = l.Addr().String()
 	f.server, l = NewServer(f.service, l)
 	f.listener = l.(*listener)
+	f.server.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/proxy" { // stands for /auth
+			Admit(w, r)
+		} else {
+			serveHTTP(w, r)
+		}
+	})
 	go f.server.Serve(l) //nolint:errcheck // it ends with Shutdown
 	t.Cleanup(func() {
 		ctx, cancel := context.WithTimeout(context.Background(), resptest.Patience)
 		defer cancel()
 		assert.NoError(t, f.server.Shutdown(ctx))
 		f.await("all memory is given back", func() bool { return f.service.Memory.Used() == 0 })
+		f.await("the lobby is empty", func() bool { return f.lobby() == occupancy{} && f.service.Status().Clients == 0 })
 	})
 	return f
+}
+
+type occupancy struct {
+	conns       int
+	headerBytes int64
+}
+
+func (f *fixture) lobby() occupancy {
+	l := &f.listener.lobby
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return occupancy{l.conns, l.headerBytes}
 }
 
 func (f *fixture) await(what string, done func() bool) {

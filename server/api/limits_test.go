@@ -52,7 +52,7 @@ func TestMemoryFollowsWhatHasArrived(t *testing.T) {
 	c = f.dial()
 	_, err := fmt.Fprint(c, "GET /dbsize HTTP/1.1\r\nCookie: ", strings.Repeat("v", 500_000))
 	require.NoError(t, err)
-	f.await("the header is counted", holds(500_000, 2_000_000))
+	f.await("the header is counted", func() bool { return f.lobby().headerBytes > 500_000 })
 	_, err = fmt.Fprint(c, "\r\n", strings.Join(c.headers, "\r\n"), "\r\n\r\n")
 	require.NoError(t, err)
 	assert.Equal(t, `200 {"result":0}`, c.receive())
@@ -83,7 +83,7 @@ func TestStalledConnectionsAreClosed(t *testing.T) {
 	closedAfter := func(timeout time.Duration, what string) {
 		t.Helper()
 		f.listener.advance(timeout + tick)
-		f.await(what, func() bool { return f.service.Status().Clients == 0 })
+		f.await(what, func() bool { return f.service.Status().Clients == 0 && f.lobby().conns == 0 })
 	}
 	// awaitConn waits until the server has got as far as the test has.
 	awaitConn := func(ready func(*conn) bool) {

@@ -12,7 +12,7 @@ import (
 // tick is the step of a listener's clock, and so how late a timeout may be.
 const tick = time.Second
 
-// A listener makes conns, and enforces their timeouts until it is closed.
+// A listener makes conns as its lobby has room, and enforces their timeouts until it is closed.
 //
 // The timeouts of an http.Server set and clear the runtime's timers on every request, which
 // costs a twelfth of the throughput in bench's "http" table. Here a conn only notes a
@@ -20,6 +20,7 @@ const tick = time.Second
 type listener struct {
 	net.Listener
 	service *service.Service
+	lobby   lobby
 	stop    func()
 
 	clock atomic.Int64 // a time.Duration since the start
@@ -28,7 +29,10 @@ type listener struct {
 
 func newListener(svc *service.Service, l net.Listener) *listener {
 	closed := make(chan struct{})
-	self := &listener{Listener: svc.Admitting(l, service.TLSConnectionBytes), service: svc, stop: sync.OnceFunc(func() { close(closed) })}
+	self := &listener{
+		Listener: l, service: svc, stop: sync.OnceFunc(func() { close(closed) }),
+		lobby: lobby{freeBytes: svc.Memory.Limit, warn: svc.Warnings.Warn, vacancy: make(chan struct{}, 1), closed: closed},
+	}
 	go func() {
 		for ticks := time.Tick(tick); ; {
 			select {
@@ -47,11 +51,25 @@ func (l *listener) Accept() (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	return newConn(l, nc.(tcpConn)), nil
+	c := newConn(l, nc.(tcpConn))
+	l.conns.Store(c, nil) // first, so that either Close finds c or join fails
+	if err := l.lobby.join(c); err != nil {
+		c.abort()
+		c.release()
+		return nil, err
+	}
+	return c, nil
 }
 
+// Close also ends the connections that have no request under way. A server that is shutting
+// down answers no new request, yet it would wait five seconds for a new connection's first.
 func (l *listener) Close() error {
 	l.stop()
+	for key := range l.conns.Range {
+		if c := key.(*conn); c.inHeader.Load() {
+			c.abort()
+		}
+	}
 	return l.Listener.Close()
 }
 
@@ -63,11 +81,10 @@ func (l *listener) advance(step time.Duration) {
 	now := l.clock.Add(int64(step))
 	passed := func(deadline int64) bool { return deadline != 0 && deadline < now }
 	for key := range l.conns.Range {
-		// These calls fail only if the connection is closed already.
 		if c := key.(*conn); passed(c.writeBy.Load()) {
-			_ = c.Close()
+			c.abort()
 		} else if passed(c.readBy.Load()) {
-			_ = c.SetReadDeadline(time.Now())
+			_ = c.SetReadDeadline(time.Now()) // fails only if it is closed already
 		}
 	}
 }

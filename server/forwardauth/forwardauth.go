@@ -32,6 +32,7 @@ import (
 	"rlserver/internal/limitheader"
 	"rlserver/internal/service"
 	"rlserver/rules"
+	"rlserver/server/api"
 )
 
 const (
@@ -75,6 +76,7 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "the proxy's "+rules.TokenHeader+" is missing or wrong", http.StatusUnauthorized)
 		return
 	}
+	api.Admit(w, r)
 	c := h.calls.Get().(*call)
 	if c.uses++; c.uses%sampleEvery == 1 {
 		defer h.sample(h.service.Now())
@@ -133,8 +135,12 @@ func (h *Handler) decide(answer http.Header, r *http.Request, user *acl.User, c 
 // proxy does not say when a request ends. Leases that others hold still refuse it.
 func (h *Handler) checkWithLease(check *limiter.Check) error {
 	check.Call.ID, check.Call.TTL, check.Call.Verbose = rand.Text(), holderTTL, true
-	if err := h.service.Limiter.Do(check); err != nil || !check.Verdict.Allowed {
+	if err := h.service.Limiter.Do(check); err != nil {
 		return err
+	}
+	if !check.Verdict.Allowed {
+		check.Verdict.RetryAfterMs = check.LikelyWaitMs()
+		return nil
 	}
 	finish := limiter.Finish{Token: check.Call.ID}
 	for i := range check.Keys {

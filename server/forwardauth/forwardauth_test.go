@@ -141,6 +141,11 @@ func TestALeaseIsNotHeldButThoseOfOthersRefuse(t *testing.T) {
 	}
 	require.True(t, f.check("pro:k2", limit.Request{Cost: 1, ID: "job"}).Allowed)
 	assert.Equal(t, "429 0", f.ask("GET /pro", "X-Api-Key: k2"))
+	retryAfter := func(key string) string {
+		return f.serve(f.forwarded("GET /pro", "X-Api-Key: "+key)).Header().Get("Retry-After")
+	}
+	assert.Equal(t, "60", retryAfter("k1"))
+	assert.Equal(t, "1", retryAfter("k2"), "a lease is released long before it expires")
 	assert.Equal(t, "200 2", f.ask("GET /api"))
 	assert.Equal(t, "200 1", f.ask("GET /api"), "the lease's token is not used again")
 }
