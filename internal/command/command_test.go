@@ -12,12 +12,15 @@ import (
 )
 
 func TestTheManualShowsEveryCommandAsItIs(t *testing.T) {
-	text, err := os.ReadFile("../../docs/commands.md")
-	require.NoError(t, err)
-	manual := strings.ReplaceAll(string(text), `\|`, "|")
+	var manual string
+	for _, page := range []string{"commands.md", "redis-commands.md"} {
+		text, err := os.ReadFile("../../docs/" + page)
+		require.NoError(t, err)
+		manual += strings.ReplaceAll(string(text), `\|`, "|")
+	}
 	for _, cmd := range newCommandTable().withSubcommands() {
 		if cmd.subcommands == nil && cmd.name != "help" && !strings.Contains(manual, "`"+cmd.usage()+"`") {
-			t.Errorf("docs/commands.md lacks `%s`", cmd.usage())
+			t.Errorf("the manual lacks `%s`", cmd.usage())
 		}
 	}
 }
