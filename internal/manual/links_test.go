@@ -1,4 +1,3 @@
-// Package manual has only tests, of the pages in docs.
 package manual
 
 import (

@@ -1,0 +1,2 @@
+// Package manual has only tests, of the pages in docs.
+package manual
