@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"strings"
 
 	"rlserver/internal/acl"
 	"rlserver/internal/reload"
@@ -64,16 +65,22 @@ func openPasswordFile(path string, users *acl.Users) (*reload.Watcher, error) {
 	return reload.Open(reload.Source[[]string]{
 		Kind:  "password",
 		Paths: reload.Files(path),
-		Read: func([]string) ([]string, error) {
-			passwords, err := readSecretLines(path)
-			if len(passwords) > 2 { // it is the wrong file, and its lines may be easy to guess
-				return nil, fmt.Errorf("%s has %d lines: want the password, and while it is being changed, a second", path, len(passwords))
-			}
-			return passwords, err
-		},
+		Read:  func([]string) ([]string, error) { return readPasswords(path) },
 		Apply: func(passwords []string, logger *slog.Logger) {
 			users.SetPasswords(passwords)
 			logger.Info("reloaded the password", "file", path, "passwords", len(passwords))
 		},
 	})
+}
+
+// readPasswords refuses a space at either end of a password. It is most likely a slip,
+// but a client that reads the same file would send it, so neither guess is safe.
+func readPasswords(path string) ([]string, error) {
+	passwords, err := readSecretLines(path)
+	for _, password := range passwords {
+		if password != strings.TrimSpace(password) {
+			return nil, fmt.Errorf("%s has a password that begins or ends with a space or a tab: remove that", path)
+		}
+	}
+	return passwords, err
 }

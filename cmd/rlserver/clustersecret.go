@@ -40,16 +40,11 @@ func (o *clusterSecretOptions) readSecrets() (clusterSecrets, error) {
 	if err != nil {
 		return clusterSecrets{}, fmt.Errorf("cannot use --cluster-secret-file: %w", err)
 	}
-	first, second := strings.TrimSpace(lines[0]), strings.TrimSpace(lines[len(lines)-1])
-	switch {
-	case len(lines) == 1:
-		return clusterSecrets{first: first}, nil
-	case len(lines) > 2:
-		return clusterSecrets{}, fmt.Errorf("--cluster-secret-file %s has %d lines: it takes one secret, or two while the secret is being changed", path, len(lines))
-	case strings.HasPrefix(first, "#") || strings.HasPrefix(second, "#"):
-		return clusterSecrets{}, fmt.Errorf("--cluster-secret-file %s has a line that begins with #: it takes no comments, since each line is a secret", path)
+	secrets := clusterSecrets{first: strings.TrimSpace(lines[0])}
+	if len(lines) == 2 {
+		secrets.second = strings.TrimSpace(lines[1])
 	}
-	return clusterSecrets{first, second}, nil
+	return secrets, nil
 }
 
 // openSecrets calls use with the secrets. If they are in a file, it returns a watcher

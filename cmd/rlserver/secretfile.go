@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 )
 
@@ -13,8 +14,8 @@ const maxSecretFile = 64 << 10
 // byteOrderMark is what some editors put at the start of a file.
 const byteOrderMark = "\ufeff"
 
-// readSecretLines returns the lines of a file of secrets that are not blank, without
-// their line endings or a byte order mark. There is at least one.
+// readSecretLines returns the secret in a file, or the two that it has while the secret
+// is being changed. It drops blank lines, line endings and a byte order mark.
 func readSecretLines(path string) ([]string, error) {
 	file, err := os.Open(path)
 	if err != nil {
@@ -37,8 +38,15 @@ func readSecretLines(path string) ([]string, error) {
 			lines = append(lines, line)
 		}
 	}
-	if len(lines) == 0 {
+	switch {
+	case len(lines) == 0:
 		return nil, fmt.Errorf("%s is empty", path)
+	case len(lines) > 2: // it is the wrong file, and its lines may be easy to guess
+		return nil, fmt.Errorf("%s has %d lines: it takes one secret, or two while the secret is being changed", path, len(lines))
+	case len(lines) == 2 && slices.ContainsFunc(lines, isComment):
+		return nil, fmt.Errorf("%s has a line that begins with #: it takes no comments, since each line is a secret", path)
 	}
 	return lines, nil
 }
+
+func isComment(line string) bool { return strings.HasPrefix(strings.TrimSpace(line), "#") }
