@@ -4,6 +4,7 @@ import (
 	"crypto/sha1"
 	"errors"
 	"fmt"
+	"hash/maphash"
 	"math/rand/v2"
 	"strconv"
 
@@ -54,9 +55,18 @@ type ticket struct {
 	shard      int
 	generation uint64 // of the shard's engine
 	id         uint64 // tells transfers apart
+	seal       uint64 // see sealOf
 }
 
-const ticketForm = "%d-%x-%x"
+const ticketForm = "%d-%x-%x-%x"
+
+var sealSeed = maphash.MakeSeed()
+
+// sealOf ties a ticket to the user that began its transfer, and to RL.EXPORT or
+// RL.IMPORT. Only BEGIN is in the audit log, so no transfer may run without its own.
+func sealOf(c *Context, id uint64) uint64 {
+	return maphash.String(sealSeed, fmt.Sprint(id, " ", c.cmd.parent, " ", c.user.Name()))
+}
 
 var (
 	errTicket      = errors.New("invalid ticket")
@@ -64,7 +74,7 @@ var (
 )
 
 func parseTicket(word []byte, shards int) (t ticket, err error) {
-	if _, err := fmt.Sscanf(string(word), ticketForm, &t.shard, &t.generation, &t.id); err != nil || t.shard < 0 || t.shard >= shards {
+	if _, err := fmt.Sscanf(string(word), ticketForm, &t.shard, &t.generation, &t.id, &t.seal); err != nil || t.shard < 0 || t.shard >= shards {
 		return t, errTicket
 	}
 	return t, nil
@@ -79,8 +89,9 @@ func toTicketsShard(r *router, args [][]byte) error {
 }
 
 func beginTransfer(c *Context, _ [][]byte) error {
+	id := rand.Uint64()
 	c.out.Array(2)
-	c.out.String(fmt.Sprintf(ticketForm, c.site.Shard, c.site.Engine.Generation(), rand.Uint64()))
+	c.out.String(fmt.Sprintf(ticketForm, c.site.Shard, c.site.Engine.Generation(), id, sealOf(c, id)))
 	c.out.Int(int64(c.tx.Stats().Keys()))
 	return nil
 }
@@ -96,6 +107,9 @@ func withTicket(run ticketHandler) handler {
 			return err
 		}
 		if t.generation == c.site.Engine.Generation() {
+			if t.seal != sealOf(c, t.id) {
+				return errTicket
+			}
 			err = run(c, t, args[3:])
 		}
 		if t.generation != c.site.Engine.Generation() {

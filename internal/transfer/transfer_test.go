@@ -198,6 +198,6 @@ func TestTheServerRefusesWhatNoExportHolds(t *testing.T) {
 	assert.Contains(t, put(ticket, "5", string(chunk)), "no chunk of this transfer")
 	assert.Contains(t, put("1"+ticket, "0", string(chunk)), "invalid ticket")
 	assert.Contains(t, put(from.Call("RL.IMPORT", "BEGIN").Items[0].Text, "0", string(chunk)), "restarted")
-	assert.Contains(t, to.Do("RL.EXPORT PART "+ticket+" 0"), "no chunk of this transfer")
+	assert.Contains(t, to.Do("RL.EXPORT PART "+to.Call("RL.EXPORT", "BEGIN").Items[0].Text+" 0"), "no chunk of this transfer")
 	assert.Equal(t, "[0 0 0]", put(ticket, "0", string(chunk)))
 }
