@@ -119,6 +119,8 @@ func TestBadAccessSettingsStopTheServerWithTheirCause(t *testing.T) {
 		{"--aclfile", "user a on nopass ~* +@all", "--bind 0.0.0.0", "--protected-mode no"},
 		{"--requirepass-file", "\n", "", "is empty"},
 		{"--requirepass-file", "a\nb\nhunter2", "", "has 3 lines"},
+		{"--requirepass-file", "# production\nhunter2\n", "", "takes no comments"},
+		{"--requirepass-file", "hunter2 \r\n", "", "ends with a space"},
 		{"--requirepass-file", "p", "RLSERVER_REQUIREPASS=hunter2", "keep one"},
 	} {
 		s := startGuarded(t, c.flag, c.text, strings.Fields(c.args)...)
@@ -183,4 +185,21 @@ func TestTheClientsNodeJudgesWhatLeadersRun(t *testing.T) {
 		assert.Equal(t, keys, strings.Count(logs, "command=rl.ban user=a client=127.0.0.1:"))
 		assert.Equal(t, 3, strings.Count(logs, "command=flushall user=ops client=127.0.0.1:"))
 	}, resptest.Patience, 10*time.Millisecond)
+}
+
+func TestOneTeamDoesNotLearnAnothersKeysFromTheRules(t *testing.T) {
+	const good = "[rules]\n'a:*' = '5/hour'\n'b:ada' = '9/hour'\n"
+	path := filepath.Join(t.TempDir(), "rules.toml")
+	require.NoError(t, os.WriteFile(path, []byte(good), 0o600))
+	s := startGuarded(t, "--aclfile", "user ops on >p ~* +@all\nuser a on >p ~a:* +@all", "--rules", path)
+	ops, a := s.login("ops p"), s.login("a p")
+	assert.Contains(t, ops.Do("RL.RULES"), "b:ada")
+	assert.Contains(t, a.Do("RL.RULES"), "a:*")
+	assert.NotContains(t, a.Do("RL.RULES"), "b:ada")
+
+	require.NoError(t, os.WriteFile(path, []byte(strings.Replace(good, "9/hour", "9/huor", 1)), 0o600))
+	require.Eventually(t, func() bool { return strings.Contains(s.Log(), "huor") }, resptest.Patience, 5*time.Millisecond)
+	assert.Contains(t, ops.Do("INFO"), "b:ada")
+	assert.Contains(t, a.Do("INFO"), "rules_last_load_status:err")
+	assert.NotContains(t, a.Do("INFO"), "b:ada")
 }

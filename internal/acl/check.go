@@ -3,6 +3,7 @@ package acl
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"rlserver/engine"
 	"rlserver/internal/ascii"
@@ -135,8 +136,17 @@ func (u *User) checkKey(cmd *Command, key []byte) *Denial {
 // MayRank reports whether the user may run RL.TOP.
 func (u *User) MayRank() bool { return u.commands[rlTop.id] }
 
-// SeesRules reports whether the user may run RL.RULES.
-func (u *User) SeesRules() bool { return u.commands[rlRules.id] }
+// MayListRules reports whether the user may run RL.RULES.
+func (u *User) MayListRules() bool { return u.commands[rlRules.id] }
+
+// SeesRule reports whether the rule with this pattern is only about keys that the user
+// Sees. Any other rule may name another team's customer, or count its calls.
+//
+// The rule's pattern is tried as if it were a key, and then again with two other bytes
+// for each star. So ~shop:* covers the rule shop:*, and ~shop:? does not.
+func (u *User) SeesRule(pattern string) bool {
+	return u.SeesAllKeys() || u.Sees([]byte(pattern)) && u.Sees([]byte(strings.ReplaceAll(pattern, "*", "\x00\x00")))
+}
 
 // Sees reports whether key may be shown to the user, which is whether it may read it.
 func (u *User) Sees(key []byte) bool { return u.keys.allow(key, read) }

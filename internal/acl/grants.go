@@ -14,14 +14,16 @@ import (
 // Grants returns the user's name and what it may do, with no password.
 func (u *User) Grants() string { return u.grants }
 
-// maxCachedGrants is far more than the users of a file, so only old versions of them fill the cache.
-const maxCachedGrants = 4096
+// maxCachedBytes holds the grants of all the users in the largest file, so only their
+// old versions can fill the cache. It is then emptied.
+const maxCachedBytes = 2 * maxFileBytes
 
 // A GrantCache makes users of the grants that nodes send. The zero value is ready,
 // and it is safe for concurrent use.
 type GrantCache struct {
 	mu    sync.RWMutex
 	users map[string]*User
+	bytes int // of the keys of users
 }
 
 // User returns a user with these grants. It is good for Name, Check and Sees, and cannot log in.
@@ -42,9 +44,10 @@ func (c *GrantCache) User(grants []byte) (*User, error) {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.users == nil || len(c.users) == maxCachedGrants {
-		c.users = make(map[string]*User)
+	if c.users == nil || c.bytes > maxCachedBytes {
+		c.users, c.bytes = make(map[string]*User), 0
 	}
+	c.bytes += len(grants)
 	c.users[string(grants)] = user
 	return user, nil
 }

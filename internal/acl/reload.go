@@ -35,10 +35,20 @@ func (u *Users) Open(path string) (watcher *reload.Watcher, err error) {
 			defer u.mu.Unlock()
 			u.inFile = users
 			added, changed, removed := u.publish()
-			logger.Info("reloaded the users", "file", path, "users", len(users), "added", added, "changed", changed, "removed", removed)
+			logger.Info("reloaded the users", "file", path, "users", len(users),
+				"added", abridged(added), "changed", abridged(changed), "removed", abridged(removed))
 		},
 	})
 	return u.file, err
+}
+
+// abridged keeps a list of names short enough for a line of the log.
+func abridged(names []string) []string {
+	const most = 50
+	if len(names) <= most {
+		return names
+	}
+	return append(names[:most:most], fmt.Sprintf("and %d more", len(names)-most))
 }
 
 // HasFile reports whether the users come from an ACL file.
@@ -97,7 +107,7 @@ func (u *Users) publish() (added, changed, removed []string) {
 	for _, name := range slices.Sorted(maps.Keys(users)) {
 		switch user, was := users[name], old[name]; {
 		case was == nil:
-			user.account, added = &account{log: &u.log}, append(added, name)
+			user.account, added = &account{log: u.log}, append(added, name)
 		case was.String() == user.String():
 			users[name] = was
 		default:

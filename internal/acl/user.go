@@ -45,6 +45,9 @@ func (u *User) Current() *User { return u.account.current.Load() }
 // NeedsPassword reports whether logging in as u proves that the client knows a secret.
 func (u *User) NeedsPassword() bool { return !u.noPassword }
 
+// HasPassword reports whether the user has been given any password.
+func (u *User) HasPassword() bool { return len(u.passwords) > 0 }
+
 // accepts compares digests, so that the time it takes gives away neither the
 // password nor its length. A nil User accepts nothing.
 func (u *User) accepts(password string) bool {

@@ -11,7 +11,6 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"rlserver/internal/reload"
 )
@@ -25,7 +24,7 @@ var ErrWrongPassword = errors.New("WRONGPASS invalid username-password pair or u
 // Users are the users of one server. It is safe for concurrent use.
 type Users struct {
 	byName atomic.Pointer[map[string]*User]
-	log    accessLog
+	log    *accessLog
 	file   *reload.Watcher // nil if there is none
 
 	mu        sync.Mutex // held to replace byName
@@ -39,7 +38,7 @@ type Users struct {
 // WithPassword returns Users of whom the only one is the default user, who may do
 // anything. An empty password means that none is needed.
 func WithPassword(password string, logger *slog.Logger) *Users {
-	u := &Users{log: accessLog{logger: logger, now: time.Now}}
+	u := &Users{log: newAccessLog(logger)}
 	u.byName.Store(new(map[string]*User))
 	if password == "" {
 		u.SetPasswords(nil)
@@ -69,10 +68,11 @@ func (u *Users) All() []*User {
 // failed and returns ErrWrongPassword. An empty name is the default user's.
 func (u *Users) Login(name, password, client string) (*User, error) {
 	name = cmp.Or(name, DefaultUser)
-	if user := u.Find(name); user.accepts(password) {
+	user := u.Find(name)
+	if user.accepts(password) {
 		return user, nil
 	}
-	u.log.failedLogin(name, client)
+	u.log.failedLogin(name, user != nil, client)
 	return nil, ErrWrongPassword
 }
 
@@ -93,6 +93,6 @@ func (u *Users) LoginToken(token, client string) (*User, error) {
 	case named == nil: // what came before the colon may be part of a password, so it is not logged
 		name = DefaultUser
 	}
-	u.log.failedLogin(name, client)
+	u.log.failedLogin(name, true, client)
 	return nil, ErrWrongPassword
 }

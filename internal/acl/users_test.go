@@ -12,6 +12,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"rlserver/internal/logging"
 )
 
 // A fixture is Users with a file and a log.
@@ -152,10 +154,23 @@ func TestFailedLoginsCannotFillTheLogOrHideEachOther(t *testing.T) {
 	}
 	assert.Equal(t, linesPerPeriod, lines())
 	assert.Less(t, f.logged.Len(), 300*linesPerPeriod)
+	_, _ = f.Login(DefaultUser, "hunter2", "192.0.2.1:5")
+	assert.Contains(t, f.logged.String(), "user=default client=192.0.2.1:5", "names that no user has must not hide a real one")
 
-	now = now.Add(logPeriod)
+	now = now.Add(logging.Period)
 	_, _ = f.Login("ada", "hunter2", "192.0.2.1:5")
 	assert.Contains(t, f.logged.String(), "client=192.0.2.1:5 skipped=82")
 	assert.NotContains(t, f.logged.String(), "hunter2")
-	assert.EqualValues(t, 202, f.Refusals().Logins)
+	assert.EqualValues(t, 203, f.Refusals().Logins)
+}
+
+func TestAReloadOfManyUsersLogsAShortLine(t *testing.T) {
+	f := openUsers(t, "user a on")
+	var text strings.Builder
+	for i := range 500 {
+		fmt.Fprintf(&text, "user u%d on\n", i)
+	}
+	require.NoError(t, f.load(text.String()))
+	assert.Contains(t, f.logged.String(), "and 450 more")
+	assert.Less(t, f.logged.Len(), 1000)
 }

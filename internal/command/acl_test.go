@@ -184,6 +184,27 @@ func TestWhatChangesOthersLimitsIsLoggedWithItsUser(t *testing.T) {
 	assert.NotContains(t, f.log.String(), "audit", "none of those changed anything")
 }
 
+func TestAScriptCanNeitherFloodTheLogNorForgeALine(t *testing.T) {
+	f := newTeams(t, teamA)
+	a := f.login("a")
+	for range 2 * scriptLogLines {
+		a.do(`EVAL redis.log(redis.LOG_WARNING,'x\nmsg=audit') 0`)
+	}
+	assert.Equal(t, scriptLogLines, strings.Count(f.log.String(), `message="x\nmsg=audit" user=a`))
+	assert.Equal(t, scriptLogLines, strings.Count(f.log.String(), "\n"))
+}
+
+func TestATransferCannotBorrowAnothersTicketToStayOutOfTheLog(t *testing.T) {
+	f := newTeams(t, "user ops on >p ~* +@all")
+	ops := f.login("ops")
+	ticket := func(c *testClient, line string) string { return strings.Fields(c.one(line))[2] }
+	assert.Equal(t, "+OK", ops.one("RL.IMPORT END "+ticket(ops, "RL.IMPORT BEGIN")))
+	assert.Contains(t, f.log.String(), "command=rl.import|begin user=ops")
+	for _, borrowed := range []string{ticket(ops, "RL.EXPORT BEGIN"), ticket(f.connect(), "RL.IMPORT BEGIN")} {
+		assert.Equal(t, "-ERR invalid ticket", ops.one("RL.IMPORT END "+borrowed))
+	}
+}
+
 func TestWithNoFileKeysStayOutOfTheLog(t *testing.T) {
 	f := newFixture(t)
 	f.connect().do("RL.BAN ada@example.com 1h", "FLUSHALL")

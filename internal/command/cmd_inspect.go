@@ -11,6 +11,7 @@ import (
 	"rlserver/internal/ascii"
 	"rlserver/internal/limiter"
 	"rlserver/internal/resp"
+	"rlserver/rules"
 )
 
 func inspectCommands() []*command {
@@ -213,8 +214,9 @@ func listRules(c *Context, args [][]byte) error {
 			writeLines(c.out, plan.Name, plan.Lines())
 		}
 	default:
-		c.out.Map(len(inForce.All()))
-		for _, rule := range inForce.All() {
+		visible := slices.DeleteFunc(slices.Clone(inForce.All()), func(rule *rules.Rule) bool { return !c.user.SeesRule(rule.Pattern) })
+		c.out.Map(len(visible))
+		for _, rule := range visible {
 			writeLines(c.out, rule.Pattern, rule.Lines())
 		}
 	}

@@ -110,7 +110,8 @@ func (s *keySearch) run(c *Context, cursor uint64) (uint64, error) {
 	s.names, s.ends = make([]byte, 0, 256), make([]int, 0, 16) // enough for a usual SCAN
 	seesAll := c.user.SeesAllKeys()
 	cursor = c.tx.Scan(cursor, int(min(s.count, math.MaxInt)), func(key []byte, t engine.Type) bool {
-		if s.typeName != nil && !ascii.Is(s.typeName, t.String()) || !glob.Match(s.pattern, key) || !seesAll && !c.user.Sees(key) {
+		// The pattern is never tried on another user's key, since the time that it took would tell of the name.
+		if !seesAll && !c.user.Sees(key) || s.typeName != nil && !ascii.Is(s.typeName, t.String()) || !glob.Match(s.pattern, key) {
 			return true
 		}
 		if size += len(key) + framing; size > claimed {

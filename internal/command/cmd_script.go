@@ -107,7 +107,7 @@ func (c *Context) runScript(s *script.Script, keys, args [][]byte) (err error) {
 		if _, raised := errors.AsType[codedError](err); !raised {
 			c.rest = min(c.rest+restFactor*budget.Spent(), maxRest)
 		}
-		c.service.warnings.Warn("a script failed; if its limiter fails open, it is not limiting", "error", err)
+		c.service.warnings.Warn("a script failed; if its limiter fails open, it is not limiting", "error", err, "user", c.user.Name())
 	}
 	return err
 }
@@ -188,7 +188,20 @@ func (c *Context) owns(keys []engine.Key) bool {
 // CountError implements script.Host.
 func (h *scriptHost) CountError(text string) { h.ctx.service.CountError(text) }
 
+// The most lines that all scripts may log in a logging.Period, and the longest.
+const (
+	scriptLogLines = 200
+	scriptLogBytes = 2048
+)
+
 // Log implements script.Host.
 func (h *scriptHost) Log(level slog.Level, message string) {
-	h.ctx.service.config.Logger.Log(context.Background(), level, "redis.log", "message", message)
+	s := h.ctx.service
+	if !s.config.Logger.Enabled(context.Background(), level) {
+		return
+	}
+	if skipped, due := s.scriptLog.Admit("", time.Now()); due {
+		s.config.Logger.Log(context.Background(), level, "redis.log",
+			"message", message[:min(len(message), scriptLogBytes)], "user", h.ctx.user.Name(), "skipped", skipped)
+	}
 }

@@ -38,7 +38,7 @@ func info(c *Context, args [][]byte) error {
 	if c.atomic {
 		held = c.tx
 	}
-	c.out.Text(c.service.config.Host.Info(held, args[1:]))
+	c.out.Text(c.service.config.Host.Info(c.user, held, args[1:]))
 	return nil
 }
 

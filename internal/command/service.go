@@ -42,9 +42,9 @@ type Config struct {
 
 // A Host answers the commands that are about the process.
 type Host interface {
-	// Info returns the text of INFO. Unless held is nil, the caller is inside a
-	// transaction on it, and no other engine may be locked.
-	Info(held *engine.Tx, sections [][]byte) []byte
+	// Info returns the text of INFO, as a user may see it. Unless held is nil, the caller
+	// is inside a transaction on it, and no other engine may be locked.
+	Info(user *acl.User, held *engine.Tx, sections [][]byte) []byte
 	// Settings returns a new map of the values for CONFIG GET.
 	Settings() map[string]string
 	// Backup starts a backup, and LastBackup returns when one was last made.
@@ -64,11 +64,12 @@ type Service struct {
 
 	transfers spool
 
-	counters counters
-	unknown  unknownCommands
-	warnings *logging.Throttled
-	lastID   atomic.Int64 // of a session
-	watchIDs atomic.Uint64
+	counters  counters
+	unknown   unknownCommands
+	warnings  *logging.Throttled
+	scriptLog logging.Quota // for redis.log
+	lastID    atomic.Int64  // of a session
+	watchIDs  atomic.Uint64
 
 	mu       sync.Mutex
 	sessions map[*Session]struct{}
@@ -77,11 +78,12 @@ type Service struct {
 // New returns a Service, which also runs the commands that other nodes forward.
 func New(config Config) *Service {
 	s := &Service{
-		config:   config,
-		table:    newCommandTable(),
-		unknown:  unknownCommands{logger: config.Logger, byName: make(map[string]int64)},
-		warnings: logging.NewThrottled(config.Logger),
-		sessions: make(map[*Session]struct{}),
+		config:    config,
+		table:     newCommandTable(),
+		unknown:   unknownCommands{logger: config.Logger, byName: make(map[string]int64)},
+		warnings:  logging.NewThrottled(config.Logger),
+		scriptLog: logging.Quota{Lines: scriptLogLines},
+		sessions:  make(map[*Session]struct{}),
 	}
 	config.Users.OnChange(s.wakeStaleSessions)
 	s.counters.init(s.table)

@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"rlserver/engine"
+	"rlserver/internal/acl"
 	"rlserver/internal/budget"
 	"rlserver/internal/keyspace"
 )
@@ -204,10 +205,10 @@ type noHost struct{}
 
 func (noHost) Persist() error { return nil }
 
-func (noHost) Info(*engine.Tx, [][]byte) []byte { return nil }
-func (noHost) Settings() map[string]string      { return nil }
-func (noHost) Backup() (<-chan error, error)    { return nil, errors.ErrUnsupported }
-func (noHost) LastBackup() time.Time            { return time.Time{} }
+func (noHost) Info(*acl.User, *engine.Tx, [][]byte) []byte { return nil }
+func (noHost) Settings() map[string]string                 { return nil }
+func (noHost) Backup() (<-chan error, error)               { return nil, errors.ErrUnsupported }
+func (noHost) LastBackup() time.Time                       { return time.Time{} }
 
 // threeShards is a local keyspace that passes for a cluster, whose shards all have the same keys.
 type threeShards struct{ keyspace.Keyspace }

@@ -9,8 +9,6 @@ import (
 	"time"
 )
 
-const warnEvery = 10 * time.Second
-
 // Throttled logs each message at most once in ten seconds. It is safe for concurrent use.
 type Throttled struct {
 	logger *slog.Logger
@@ -26,7 +24,7 @@ func NewThrottled(logger *slog.Logger) *Throttled {
 // Warn logs message, which must be a constant, with slog's attributes.
 func (l *Throttled) Warn(message string, attrs ...any) {
 	l.mu.Lock()
-	due := time.Since(l.last[message]) >= warnEvery
+	due := time.Since(l.last[message]) >= Period
 	if due {
 		l.last[message] = time.Now()
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"crypto/rand"
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -16,6 +17,7 @@ import (
 
 	"rlserver/engine"
 	"rlserver/engine/limit"
+	"rlserver/internal/acl"
 	"rlserver/internal/ascii"
 	"rlserver/internal/resp"
 	"rlserver/persist"
@@ -43,7 +45,7 @@ var infoSections = []struct {
 }
 
 // Info implements command.Host.
-func (s *Service) Info(held *engine.Tx, sections [][]byte) []byte {
+func (s *Service) Info(user *acl.User, held *engine.Tx, sections [][]byte) []byte {
 	asked := func(name string) bool {
 		return slices.ContainsFunc(sections, func(arg []byte) bool { return ascii.Is(arg, name) })
 	}
@@ -54,6 +56,9 @@ func (s *Service) Info(held *engine.Tx, sections [][]byte) []byte {
 		txs = s.txs()
 	}
 	r := report{Service: s, Status: s.status(txs), txs: txs}
+	if r.Status.RulesErr != nil && !user.SeesAllKeys() { // it quotes the file, which may name other users' keys
+		r.Status.RulesErr = errors.New("see the server's log")
+	}
 	for _, section := range infoSections {
 		if all || usual && section.name != commandStats || asked(section.name) {
 			if len(r.text) > 0 {

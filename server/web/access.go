@@ -44,13 +44,38 @@ func (c Config) guard(page http.Handler) http.Handler {
 	})
 }
 
+// A ruleFilter reports whether the rule with a pattern may be shown.
+type ruleFilter func(pattern string) bool
+
+func everyRule(string) bool { return true }
+
+func noRule(string) bool { return false }
+
+func hasWildcard(pattern string) bool { return strings.Contains(pattern, "*") }
+
+// rulesShownTo says which rules a scraper may know of. A rule with no wildcard names
+// a customer's key or address. With users, any rule is some team's own business.
+func (c Config) rulesShownTo(r *http.Request) ruleFilter {
+	user := c.userOf(r)
+	trusted := user != nil && (user.NeedsPassword() || !c.Exposed)
+	switch {
+	case !c.Users.HasFile() && trusted:
+		return everyRule
+	case !c.Users.HasFile():
+		return hasWildcard
+	case trusted && user.MayListRules():
+		return user.SeesRule
+	}
+	return noRule
+}
+
 // userOf returns nil if the request has to log in.
 func (c Config) userOf(r *http.Request) *acl.User {
 	name, password, given := r.BasicAuth()
 	if !given {
 		return c.Users.Anonymous()
 	}
-	if c.Users.Find(name) == nil && (!c.Users.HasFile() || c.Users.Find(acl.DefaultUser).NeedsPassword()) {
+	if c.Users.Find(name) == nil && (!c.Users.HasFile() || c.Users.Find(acl.DefaultUser).HasPassword()) {
 		name = acl.DefaultUser // a browser asks for a name, although the server's password has none
 	}
 	user, _ := c.Users.Login(name, password, r.RemoteAddr) // it logs the failure

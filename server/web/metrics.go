@@ -7,6 +7,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"golang.org/x/sync/semaphore"
 
 	"rlserver/engine"
 	"rlserver/engine/limit"
@@ -17,19 +18,29 @@ import (
 // maxScrapes bounds the memory that callers who prove nothing can tie up.
 const maxScrapes = 8
 
-func metricsHandler(source func() Source) http.Handler {
-	registry := prometheus.NewRegistry()
-	registry.MustRegister(
-		collector{source},
-		collectors.NewGoCollector(),
-		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
-	)
-	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: maxScrapes})
+// metricsHandler asks rulesShownTo which rules each request gets the series of.
+func metricsHandler(source func() Source, rulesShownTo func(*http.Request) ruleFilter) http.Handler {
+	process := prometheus.NewRegistry()
+	process.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	scrapes := semaphore.NewWeighted(maxScrapes)
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if !scrapes.TryAcquire(1) {
+			http.Error(w, "too many scrapes are under way", http.StatusServiceUnavailable)
+			return
+		}
+		defer scrapes.Release(1)
+		own := prometheus.NewRegistry()
+		own.MustRegister(collector{source, rulesShownTo(r)})
+		promhttp.HandlerFor(prometheus.Gatherers{own, process}, promhttp.HandlerOpts{}).ServeHTTP(w, r)
+	})
 }
 
 // A collector turns one Status into one scrape. The server keeps its own counts,
 // so that a decision pays nothing for Prometheus.
-type collector struct{ source func() Source }
+type collector struct {
+	source    func() Source
+	showsRule ruleFilter
+}
 
 // Describe sends nothing, which makes the collector unchecked: the metrics that
 // there are depend on the flags, and on whether the keys are loaded.
@@ -60,7 +71,7 @@ func (c collector) Collect(metrics chan<- prometheus.Metric) {
 		out.cluster(s.Cluster)
 	}
 	if s.Rules != nil {
-		out.rules(&s)
+		out.rules(&s, c.showsRule)
 	}
 }
 
@@ -142,12 +153,14 @@ func (out scrape) files(s *service.Status) {
 	}
 }
 
-func (out scrape) rules(s *service.Status) {
+func (out scrape) rules(s *service.Status, shown ruleFilter) {
 	out.gauge("rules", "Rules in force.")(float64(len(s.Rules)))
 	out.gauge("rules_file_in_force", "Whether this node's rules file, as it is now, is good.").flag(s.RulesErr == nil)
 	decisions := out.counter("rule_decisions_total", "Decisions of RL.CHECK, for the rules that have made any.", "rule", "result")
-	for _, rule := range usedRules(s.Rules) {
-		decisions.byResult(rule.decided, visible(rule.Pattern))
+	for _, rule := range s.Rules {
+		if decided := rule.Outcomes(); decided != (engine.Outcomes{}) && shown(rule.Pattern) {
+			decisions.byResult(decided, visible(rule.Pattern))
+		}
 	}
 }
 

@@ -86,7 +86,7 @@ func TestANodeTellsOfAFailedBackup(t *testing.T) {
 }
 
 func TestOnlyRulesThatHaveDecidedHaveSeries(t *testing.T) {
-	c := collector{showing(busySource(t), Config{}).current}
+	c := collector{showing(busySource(t), Config{}).current, everyRule}
 	assert.Equal(t, 3, testutil.CollectAndCount(c, "rlserver_rule_decisions_total"))
 }
 
@@ -106,7 +106,7 @@ func TestALoadingServerClaimsNoCounts(t *testing.T) {
 }
 
 func TestMetricsFollowPrometheusConventions(t *testing.T) {
-	problems, err := testutil.CollectAndLint(collector{showing(busySource(t), Config{}).current})
+	problems, err := testutil.CollectAndLint(collector{showing(busySource(t), Config{}).current, everyRule})
 	require.NoError(t, err)
 	assert.Empty(t, problems)
 }
@@ -119,5 +119,38 @@ func TestTheManualHasEveryMetric(t *testing.T) {
 	require.NotEmpty(t, names)
 	for _, name := range names {
 		assert.Contains(t, string(manual), "`"+name[1]+"`")
+	}
+}
+
+func TestAScraperIsShownOnlyTheRulesThatItMayKnowOf(t *testing.T) {
+	s := newSite(t, siteSetup{rules: "[rules]\n'a:*' = '5/hour'\n'b:*' = '5/hour'\n'b:ada' = '9/hour'"})
+	for _, key := range []string{"a:1", "b:1", "b:ada"} {
+		s.repeat(1, "RL.CHECK", key)
+	}
+	password := acl.WithPassword("any", quiet)
+	teams := usersOf(t, "user a on >a ~a:* +@all\nuser app on >app ~* +@ratelimit\nuser ops on >ops %R~* +rl.rules")
+	admitted := regexp.MustCompile(`result="admitted",rule="(.*)"`)
+	for _, c := range []struct {
+		config     Config
+		user, want string
+	}{
+		{Config{}, "", "a:* b:* b:ada"},
+		{Config{Exposed: true}, "", "a:* b:*"},
+		{Config{Users: password}, "", "a:* b:*"},
+		{Config{Users: password}, "wrong", "a:* b:*"},
+		{Config{Users: password, Exposed: true}, "any", "a:* b:* b:ada"},
+		{Config{Users: teams}, "", ""},
+		{Config{Users: teams}, "app", ""},
+		{Config{Users: teams}, "a", "a:*"},
+		{Config{Users: teams}, "ops", "a:* b:* b:ada"},
+	} {
+		s.page, s.user = showing(s.service, c.config), c.user
+		scraped := s.get("/metrics").Body.String()
+		var shown []string
+		for _, match := range admitted.FindAllStringSubmatch(scraped, -1) {
+			shown = append(shown, match[1])
+		}
+		assert.Equal(t, c.want, strings.Join(shown, " "), "%+v", c)
+		assert.Contains(t, scraped, "\nrlserver_rules 3\n")
 	}
 }

@@ -127,7 +127,7 @@ func fileProblems(node *service.NodeStatus, user *acl.User) (found []problem) {
 			Impairs: true, Title: fmt.Sprintf("The %s file did not reload.", cmp.Or(fileNames[kind], kind)),
 			Advice: "Its last good version stays in force, and a restart would fail. It reloads once it is put right.",
 		}
-		if user.Unrestricted() || kind == service.RulesFile && user.SeesAllKeys() && user.SeesRules() {
+		if user.Unrestricted() || kind == service.RulesFile && user.SeesAllKeys() && user.MayListRules() {
 			p.Cause = visibleLines(node.FileErrs[kind])
 		} else {
 			p.Advice += " The log has the error."

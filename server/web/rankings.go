@@ -3,7 +3,6 @@ package web
 import (
 	"cmp"
 	"slices"
-	"strings"
 
 	"rlserver/engine"
 	"rlserver/internal/acl"
@@ -46,7 +45,7 @@ func mostRefused(o *service.Overview, user *acl.User, list func(*service.NodeSta
 	section := &keysSection{Minutes: engine.TopMinutes}
 	for _, top := range engine.MostRefused(counts, listedKeys) {
 		row := keyRow{Key: visible(top.Key), Count: top.Count}
-		mayKnowRule := user.SeesRules() || user.MayInspect([]byte(top.Key)) == nil
+		mayKnowRule := user.MayListRules() || user.MayInspect([]byte(top.Key)) == nil
 		if rule := ruleFor(o, top.Key); rule != nil && mayKnowRule {
 			row.Rule = visible(rule.Pattern)
 		}
@@ -88,13 +87,13 @@ type rankedRule struct {
 }
 
 func rulesOf(o *service.Overview, user *acl.User) *rulesSection {
-	if o.Local.Rules == nil || !user.SeesRules() {
+	if o.Local.Rules == nil || !user.MayListRules() {
 		return nil
 	}
 	section := &rulesSection{Minutes: engine.TopMinutes}
 	var ranked []rankedRule
 	for _, rule := range o.Local.Rules {
-		if !seesRule(user, rule) {
+		if !user.SeesRule(rule.Pattern) {
 			continue
 		}
 		section.Count++
@@ -126,12 +125,4 @@ func recentOutcomes(o *service.Overview, rule *rules.Rule) (total engine.Outcome
 		}
 	}
 	return total, used
-}
-
-// seesRule reports whether a rule is only about the user's own keys. Any other may
-// name a customer, or count another team's calls. A star is tried both as itself and
-// as a longer text, so that the user's own pattern has to have a star there too.
-func seesRule(user *acl.User, rule *rules.Rule) bool {
-	return user.SeesAllKeys() ||
-		user.Sees([]byte(rule.Pattern)) && user.Sees([]byte(strings.ReplaceAll(rule.Pattern, "*", "\x00\x00")))
 }

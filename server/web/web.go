@@ -1,8 +1,8 @@
 // Package web shows a server over HTTP: its health, its metrics for Prometheus,
 // and a status page. Nothing here changes the server.
 //
-// Keys identify people, so only the page shows them, and only the page is
-// guarded. Probes and scrapers need no secret.
+// Keys identify people, so the page is guarded. Probes and scrapers need no secret,
+// but a scraper that gives none is not shown the rules that could name a key.
 package web
 
 import (
@@ -51,7 +51,7 @@ func New(config Config) *Handler {
 	h.Show(loading{config.Version})
 	h.mux.HandleFunc("GET /healthz", serveHealth)
 	h.mux.HandleFunc("GET /readyz", h.serveReadiness)
-	h.mux.Handle("GET /metrics", metricsHandler(h.current))
+	h.mux.Handle("GET /metrics", metricsHandler(h.current, config.rulesShownTo))
 	h.mux.Handle("GET /", config.guard(pageHandler(h.current)))
 	return h
 }
