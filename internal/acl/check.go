@@ -60,19 +60,12 @@ func (u *User) Unrestricted() bool { return u.unrestricted }
 // call's words, as many as the command takes, and keys are those among them that are keys.
 // A call that is permitted allocates nothing.
 func (u *User) Check(cmd *Command, args [][]byte, keys []engine.Key) *Denial {
-	if len(keys) == 1 && cmd.extra == nil && u.commands[cmd.id] && u.keys.allowQuickly(keys[0].Name(), cmd.firstKey) { // as in most decisions
-		return nil
-	}
-	return u.check(cmd, args, keys)
-}
-
-func (u *User) check(cmd *Command, args [][]byte, keys []engine.Key) *Denial {
 	if !u.commands[cmd.id] {
 		return u.deny(cmd, DeniedCommand, []byte(cmd.name))
 	}
 	needed := cmd.firstKey
 	for i := range keys {
-		if !u.keys.allow(keys[i].Name(), needed) {
+		if !u.keyIndex.allow(keys[i].Name(), needed) {
 			return u.deny(cmd, DeniedKey, keys[i].Name())
 		}
 		needed = cmd.otherKeys
@@ -83,12 +76,18 @@ func (u *User) check(cmd *Command, args [][]byte, keys []engine.Key) *Denial {
 	return nil
 }
 
+// ClearlyMay is a shortcut for Check on a call that has one key, as most decisions do.
+// If it returns false, Check has to be asked.
+func (u *User) ClearlyMay(cmd *Command, key []byte) bool {
+	return u.commands[cmd.id] && cmd.extra == nil && u.keyIndex.few.allowByWords(key, cmd.firstKey)
+}
+
 func (u *User) checkExtra(cmd *Command, args [][]byte) *Denial {
 	var channels [][]byte
 	switch extra := cmd.extra; {
 	case extra.everyKey != 0 && !u.keys.allowAll(extra.everyKey):
 		return u.deny(cmd, DeniedKey, []byte("*"))
-	case extra.withGet != 0 && slices.ContainsFunc(args[3:], isGet) && !u.keys.allow(args[1], cmd.firstKey|extra.withGet):
+	case extra.withGet != 0 && slices.ContainsFunc(args[3:], isGet) && !u.keyIndex.allow(args[1], cmd.firstKey|extra.withGet):
 		return u.deny(cmd, DeniedKey, args[1])
 	case extra.channel:
 		channels = args[1:2]
@@ -127,10 +126,10 @@ func (u *User) MayInspect(key []byte) error {
 
 // checkKey is Check for a command that has one key and needs nothing else.
 func (u *User) checkKey(cmd *Command, key []byte) *Denial {
-	if !u.keys.allow(key, cmd.firstKey) && u.commands[cmd.id] {
+	if !u.keyIndex.allow(key, cmd.firstKey) && u.commands[cmd.id] {
 		return u.deny(cmd, DeniedKey, key)
 	}
-	return u.check(cmd, nil, nil)
+	return u.Check(cmd, nil, nil)
 }
 
 // MayRank reports whether the user may run RL.TOP.
@@ -149,7 +148,7 @@ func (u *User) SeesRule(pattern string) bool {
 }
 
 // Sees reports whether key may be shown to the user, which is whether it may read it.
-func (u *User) Sees(key []byte) bool { return u.keys.allow(key, read) }
+func (u *User) Sees(key []byte) bool { return u.keyIndex.allow(key, read) }
 
 // SeesAllKeys reports whether Sees is true of every key.
 func (u *User) SeesAllKeys() bool { return u.keys.allowAll(read) }

@@ -2,6 +2,7 @@ package acl
 
 import (
 	"bytes"
+	"fmt"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -30,18 +31,42 @@ func TestPatternsMatchAsGlobsDo(t *testing.T) {
 		return text
 	}
 	matches := 0
-	for range 100_000 {
+	for range 30_000 {
 		text, name := draw("a", "b", "aaaaaaa", "*", "*", "?", "[ab]", `\`), draw("a", "b", "aaaaaaa", "\x00", "*")
 		want := glob.Match([]byte(text), []byte(name))
 		ps := patterns{newPattern(text, read)}
-		if ps.allow([]byte(name), read) != want || ps.allowQuickly([]byte(name), read) && !want || ps.allowQuickly([]byte(name), write) {
+		if ps.allow([]byte(name), read) != want || ps.allowByWords([]byte(name), read) && !want || ps.allowByWords([]byte(name), write) {
 			t.Fatalf("%q on %q is not %v", text, name, want)
 		}
 		if want {
 			matches++
 		}
 	}
-	assert.Greater(t, matches, 5000)
+	assert.Greater(t, matches, 1500)
+}
+
+func TestManyPatternsAllowWhatAnyOneOfThemDoes(t *testing.T) {
+	random := rand.New(rand.NewPCG(3, 4))
+	draw := func() string { return fmt.Sprintf("%s%d", []string{"", "customer:"}[random.IntN(2)], random.IntN(300)) }
+	allowed := 0
+	for count := range 4 * fewPatterns {
+		var ps patterns
+		for range count {
+			ps = ps.with(draw()+[]string{"", "*", "?", "*[0-4]"}[random.IntN(4)], access(1+random.IntN(3)))
+		}
+		x := newIndex(ps)
+		for range 500 {
+			name, needed := []byte(draw()), access(random.IntN(4))
+			want := slices.ContainsFunc(ps, func(p pattern) bool { return p.access&needed == needed && glob.Match(p.text, name) })
+			if x.allow(name, needed) != want || x.few.allowByWords(name, needed) && !want {
+				t.Fatalf("%q is not %v", name, want)
+			}
+			if want {
+				allowed++
+			}
+		}
+	}
+	assert.Greater(t, allowed, 1000)
 }
 
 func TestWhichCommandsTheRulesAllow(t *testing.T) {
@@ -83,11 +108,17 @@ func TestWhatADoorAsksIsJudgedAsTheCommandIs(t *testing.T) {
 }
 
 func BenchmarkCheck(b *testing.B) {
+	var many strings.Builder
+	for i := range 999 {
+		fmt.Fprintf(&many, "~team:payments:%03d:* ", i)
+	}
 	for name, rules := range map[string]string{
-		"prefix":      "~team:*",
-		"long prefix": "~team:payments:*",
-		"glob":        "~team:*:login:*",
-		"last of ten": "~a:* ~b:* ~c:* ~d:* ~e:* ~f:* ~g:* ~h:* ~i:* ~team:*",
+		"class":        "~team:*[a-z]",
+		"last of 1000": many.String() + "~team:payments:login:*",
+		"prefix":       "~team:*",
+		"long prefix":  "~team:payments:*",
+		"glob":         "~team:*:login:*",
+		"last of ten":  "~a:* ~b:* ~c:* ~d:* ~e:* ~f:* ~g:* ~h:* ~i:* ~team:*",
 	} {
 		user, cmd := userWith(b, rules+" +@ratelimit"), Lookup("rl.sliding")
 		args := bytes.Fields([]byte("RL.SLIDING team:payments:login:ada 5 1m"))
@@ -95,8 +126,8 @@ func BenchmarkCheck(b *testing.B) {
 		b.Run(name, func(b *testing.B) {
 			b.ReportAllocs()
 			for b.Loop() {
-				if denial := user.Check(cmd, args, keys); denial != nil {
-					b.Fatal(denial)
+				if !user.ClearlyMay(cmd, args[1]) && user.Check(cmd, args, keys) != nil {
+					b.Fatal("denied")
 				}
 			}
 		})

@@ -11,63 +11,43 @@ import (
 
 // A pattern is a glob of keys or channels, and the access that it grants.
 type pattern struct {
-	// A name can match only if its head, under mask, is this head. That settles
-	// most patterns in one comparison; see BenchmarkCheck.
-	head, mask uint64
-	access     access
-	// shortPrefix is set for a pattern such as "team:*", whose literal bytes are all in
-	// its head and its tail, which is the word of them that starts at tailAt.
-	shortPrefix bool
-	tail        uint64
-	tailAt      int
-	text        []byte
-	// pieces are what lies between the stars, if those are the only wildcards.
-	pieces [][]byte
+	// A prefix of up to 16 bytes is compared as two 8-byte words, which may overlap; see
+	// BenchmarkCheck. head is its first word, and tail is the word that starts at tailAt.
+	// mask covers the bytes that a prefix shorter than a word has.
+	head, tail, mask uint64
+	tailAt           int
+	// wordsSuffice is set for a pattern such as "team:*", which matches any name that has those words.
+	wordsSuffice bool
+	access       access
+
+	text   []byte
+	prefix []byte        // the text before its first wildcard
+	rest   *glob.Pattern // the text after the prefix
 }
 
-const headBytes = 8
+const wordBytes = 8
 
-// headOf returns the first bytes of a name, with zeros for any that it lacks.
-func headOf(name []byte) (head uint64) {
-	if len(name) >= headBytes {
+// firstWord returns the first bytes of a name, with zeros for any that it lacks.
+func firstWord(name []byte) (word uint64) {
+	if len(name) >= wordBytes {
 		return binary.LittleEndian.Uint64(name)
 	}
 	for i, c := range name {
-		head |= uint64(c) << (8 * i)
+		word |= uint64(c) << (8 * i)
 	}
-	return head
+	return word
 }
 
 func newPattern(text string, granted access) pattern {
-	p, literal := pattern{text: []byte(text), access: granted}, text
-	if i := strings.IndexAny(text, `*?[\`); i >= 0 {
-		literal = text[:i]
+	length := strings.IndexAny(text, `*?[\`)
+	if length < 0 {
+		length = len(text)
 	}
-	p.head, p.mask = headOf([]byte(literal)), 1<<(8*min(len(literal), headBytes))-1
-	// A pattern has no zero bytes, so a name that is too short cannot have its head.
-	p.shortPrefix = len(literal) <= 2*headBytes && text == literal+"*"
-	p.tailAt = max(0, len(literal)-headBytes)
-	p.tail = headOf([]byte(literal[p.tailAt:]))
-	if !strings.ContainsAny(text, `?[\`) {
-		p.pieces = bytes.Split(p.text, []byte("*"))
-	}
+	p := pattern{text: []byte(text), access: granted, tailAt: max(0, length-wordBytes)}
+	p.prefix, p.rest = p.text[:length], glob.Compile(p.text[length:])
+	p.head, p.tail, p.mask = firstWord(p.prefix), firstWord(p.prefix[p.tailAt:]), 1<<(8*min(length, wordBytes))-1
+	p.wordsSuffice = length <= 2*wordBytes && text[length:] == "*"
 	return p
-}
-
-// matches is glob.Match, which goes a byte at a time, made faster for the usual patterns.
-func (p *pattern) matches(name []byte) bool {
-	switch len(p.pieces) {
-	case 0:
-		return glob.Match(p.text, name)
-	case 1:
-		return bytes.Equal(name, p.text)
-	}
-	last := len(p.pieces) - 1
-	name, ok := bytes.CutPrefix(name, p.pieces[0])
-	for i := 1; ok && i < last; i++ {
-		_, name, ok = bytes.Cut(name, p.pieces[i])
-	}
-	return ok && (len(p.pieces[last]) == 0 || bytes.HasSuffix(name, p.pieces[last]))
 }
 
 // patterns are a user's keys, or its channels.
@@ -76,28 +56,34 @@ type patterns []pattern
 // allow reports whether one pattern both matches name and grants all that is needed.
 // As in Redis, two patterns do not add up to read and write.
 func (ps patterns) allow(name []byte, needed access) bool {
-	head := headOf(name)
+	head := firstWord(name)
 	for i := range ps {
-		if p := &ps[i]; head&p.mask == p.head && p.access&needed == needed && (p.shortPrefix && p.tailAt == 0 || p.matches(name)) {
+		p := &ps[i]
+		if head&p.mask == p.head && p.access&needed == needed && len(name) >= len(p.prefix) &&
+			(p.tailAt == 0 || bytes.HasPrefix(name, p.prefix)) && p.rest.Match(name[len(p.prefix):]) {
 			return true
 		}
 	}
 	return false
 }
 
-// allowQuickly is the part of allow that calls nothing. If it returns false, allow may not.
-func (ps patterns) allowQuickly(name []byte, needed access) bool {
-	if len(name) < headBytes {
+// allowByWords is a shortcut for allow. If it returns false, allow has to be asked.
+// It calls nothing, and so needs no stack frame.
+func (ps patterns) allowByWords(name []byte, needed access) bool {
+	if len(name) < wordBytes {
 		return false
 	}
 	head := binary.LittleEndian.Uint64(name)
 	for i := range ps {
-		if p := &ps[i]; head&p.mask == p.head {
-			return p.shortPrefix && p.access&needed == needed &&
-				len(name) >= p.tailAt+headBytes && binary.LittleEndian.Uint64(name[p.tailAt:])&p.mask == p.tail
+		if p := &ps[i]; head&p.mask == p.head && (p.tailAt == 0 || p.hasTail(name)) {
+			return p.wordsSuffice && p.access&needed == needed
 		}
 	}
 	return false
+}
+
+func (p *pattern) hasTail(name []byte) bool {
+	return len(name) >= len(p.prefix) && binary.LittleEndian.Uint64(name[p.tailAt:]) == p.tail
 }
 
 // allowAll reports whether the pattern * grants all that is needed.

@@ -25,6 +25,7 @@ func newUser(name string, rules []string) (*User, error) {
 	for _, cmd := range catalog {
 		u.commands[cmd.id] = cmd.always || allows(u.commandRules, cmd)
 	}
+	u.keyIndex = newIndex(u.keys)
 	u.unrestricted = !slices.Contains(u.commands, false) && u.keys.allowAll(read|write) && u.channels.allowAll(0)
 	u.grants = join(name, u.KeyRules(), u.ChannelRules(), u.CommandRules())
 	return u, nil

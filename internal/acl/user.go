@@ -14,6 +14,7 @@ type digest = [sha256.Size]byte
 // file had them. It never changes; Current returns what a reload has made of it.
 type User struct {
 	commands       []bool // by Command.id
+	keyIndex       index  // of keys
 	keys, channels patterns
 	unrestricted   bool
 

@@ -83,7 +83,8 @@ func (s *Service) wakeStaleSessions() {
 // permits reports whether the client has logged in and may make a call, which has no error.
 func (s *Session) permits(call *call) bool {
 	user := s.ctx.user
-	return user != nil && user.Check(call.cmd.acl, call.args, call.keys) == nil
+	return user != nil &&
+		(len(call.keys) == 1 && user.ClearlyMay(call.cmd.acl, call.keys[0].Name()) || user.Check(call.cmd.acl, call.args, call.keys) == nil)
 }
 
 // authorize returns why the user may not make a call, which it logs, or nil. The call has no error.

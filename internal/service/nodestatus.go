@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"rlserver/engine"
-	"rlserver/internal/glob"
+	"rlserver/internal/acl"
 )
 
 const (
@@ -76,6 +76,7 @@ func (s *Service) nodeStatus(status *Status, keyPatterns [][]byte) *NodeStatus {
 	now, history := time.Now(), &s.monitor.history
 	s.sample(now)
 	within := func(last time.Duration, kind eventKind) []string { return history.since(kind, now.Add(-last)) }
+	shown := acl.KeyFilter(keyPatterns)
 	node := &NodeStatus{
 		RunID: s.runID, Version: status.Version, Uptime: status.Uptime, Counts: countsOf(status), ShardKeys: status.ShardKeys,
 		Memory: MemoryStatus{
@@ -89,7 +90,7 @@ func (s *Service) nodeStatus(status *Status, keyPatterns [][]byte) *NodeStatus {
 		NotReady: textOf(status.NotReady), DiskErr: textOf(s.diskErr(status)), BackupErr: textOf(status.Backup.SaveErr),
 		FileErrs: fileErrsOf(status), ClockDoubt: status.ClockDoubt, CertificateExpiry: status.CertificateExpiry,
 		UnknownCommands: within(badCommandFor, unknownCommand), CrossSlot: within(badCommandFor, crossSlot) != nil,
-		Refused: s.topKeys(false, keyPatterns), WouldRefuse: s.topKeys(true, keyPatterns),
+		Refused: s.topKeys(false, shown), WouldRefuse: s.topKeys(true, shown),
 		Rules: history.recentOutcomes(status.Rules),
 	}
 	for number, db := range &status.Keys.Databases {
@@ -133,15 +134,12 @@ func textOf(err error) string {
 	return err.Error()
 }
 
-// topKeys is RL.TOP, of the decisions that this process made on keys that match one of the patterns.
-func (s *Service) topKeys(shadow bool, patterns [][]byte) (top []TopKey) {
-	matches := func(key []byte) bool {
-		return slices.ContainsFunc(patterns, func(pattern []byte) bool { return glob.Match(pattern, key) })
-	}
+// topKeys is RL.TOP, of the decisions that this process made on the keys that are shown.
+func (s *Service) topKeys(shadow bool, shown func(key []byte) bool) (top []TopKey) {
 	var counts []engine.KeyCount
 	for _, tx := range s.txs() {
 		all := tx.Top(math.MaxInt, shadow)
-		counts = append(counts, slices.DeleteFunc(all, func(c engine.KeyCount) bool { return !matches([]byte(c.Key)) })...)
+		counts = append(counts, slices.DeleteFunc(all, func(c engine.KeyCount) bool { return !shown([]byte(c.Key)) })...)
 	}
 	for _, c := range engine.MostRefused(counts, topKeysPerNode) {
 		top = append(top, TopKey{[]byte(c.Key), c.Count})
