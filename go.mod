@@ -1,6 +1,8 @@
 module rlserver
 
-go 1.26.8
+go 1.26.0
+
+toolchain go1.26.10
 
 require (
 	github.com/KimMachineGun/automemlimit v1.0.2

@@ -1,6 +1,8 @@
 module rlserver/interop
 
-go 1.26.8
+go 1.26.0
+
+toolchain go1.26.10
 
 replace rlserver => ../
 
