@@ -104,3 +104,28 @@ func TestOnlyOnePauseIsForgiven(t *testing.T) {
 	b.spend(time.Hour)
 	assert.Equal(t, pauseCost+time.Hour, b.spent)
 }
+
+// longListHost answers every command with an array that is one element too long.
+type longListHost struct{ noHost }
+
+func (longListHost) Call(_ [][]byte, out resp.Replier) error {
+	out.Array(maxArrayLength)
+	for range maxArrayLength {
+		out.Int(1)
+	}
+	return nil
+}
+
+func TestArrayThatIsTooLongIsNotTruncated(t *testing.T) {
+	for _, source := range []string{
+		"return #redis.call('LRANGE', 'k', 0, -1)",
+		"return #ARGV",
+		"local t = cjson.decode('[' .. ('1,'):rep(2^20 - 1) .. '7]') return t[2^20]",
+	} {
+		s, err := Compile(source)
+		require.NoError(t, err)
+		budget := Budget{spent: -time.Minute} // so that a busy machine does not run out of time first
+		err = s.Run(longListHost{}, &budget, nil, make([][]byte, maxArrayLength), new(resp.Writer))
+		assert.ErrorIs(t, err, errLongArray, source)
+	}
+}

@@ -67,6 +67,9 @@ func (c *commandCall) run(s state) int {
 	if reply.bytes > maxHeapBytes {
 		v.abort(errors.New("a command's reply was too large"))
 	}
+	if reply.tooLong && !c.ignoresReply {
+		v.abort(errLongArray)
+	}
 	v.work(callWork + reply.bytes)
 	if reply.failed && c.raisesErrors {
 		return s.raise(reply.value)

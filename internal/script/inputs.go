@@ -119,6 +119,9 @@ func (v *vm) input(in input) lua.LValue {
 // makeTable makes KEYS or ARGV.
 func (v *vm) makeTable(in input) *lua.LTable {
 	list := v.list(in)
+	if len(list) >= maxArrayLength {
+		v.abort(errLongArray)
+	}
 	table := v.arena.array(v.main, len(list))
 	for i, text := range list {
 		table.RawSetInt(i+1, v.arena.text(text))

@@ -1,17 +1,13 @@
 package script
 
 import (
-	"iter"
 	"strconv"
 	"strings"
 
 	lua "github.com/yuin/gopher-lua"
 )
 
-const (
-	maxResults    = 8000 // of one call, as in Lua
-	maxPcallDepth = 100
-)
+const maxResults = 8000 // of one call, as in Lua
 
 var baseFunctions = map[string]function{
 	"assert": baseAssert, "error": raiseError, "pcall": pcall, "xpcall": xpcall,
@@ -53,36 +49,6 @@ func next(s state) int {
 	return s.returns(key, value)
 }
 
-// inArray reports whether a table keeps a key in its array.
-func inArray(key lua.LValue) bool {
-	n, _ := key.(lua.LNumber)
-	return 0 < n && n < maxArrayLength && n == lua.LNumber(int(n))
-}
-
-// pairs yields a table's fields in the order in which next does.
-func pairs(table *lua.LTable) iter.Seq2[lua.LValue, lua.LValue] {
-	return func(yield func(key, value lua.LValue) bool) {
-		for key, value := table.Next(lua.LNil); key != lua.LNil && yield(key, value); {
-			key, value = table.Next(key)
-		}
-	}
-}
-
-func count(table *lua.LTable) (n int) {
-	for range pairs(table) {
-		n++
-	}
-	return n
-}
-
-// sequenceLength counts the elements before the first nil.
-func sequenceLength(table *lua.LTable) (n int) {
-	for table.RawGetInt(n+1) != lua.LNil {
-		n++
-	}
-	return n
-}
-
 func baseAssert(s state) int {
 	switch {
 	case lua.LVAsBool(s.value(1)):
@@ -91,71 +57,6 @@ func baseAssert(s state) int {
 		return s.fail("assertion failed!")
 	}
 	return s.fail("%s", s.text(2))
-}
-
-func raiseError(s state) int {
-	if level := s.integerOr(2, 1); level > 0 && isText(s.Get(1)) {
-		return s.raise(lua.LString(s.where(level) + s.text(1)))
-	}
-	return s.raise(s.Get(1))
-}
-
-func pcall(s state) int {
-	s.value(1)
-	raised := protect(s)
-	if raised == nil {
-		return s.GetTop()
-	}
-	if text, ok := errorText(raised); ok { // scripts written for Redis 6 expect a string
-		raised = lua.LString(text)
-	}
-	return s.returns(lua.LFalse, raised)
-}
-
-func xpcall(s state) int {
-	handler := s.value(2)
-	s.SetTop(1)
-	raised := protect(s)
-	if raised == nil {
-		return s.GetTop()
-	}
-	s.returns(handler, raised)
-	if raised = protect(s); raised != nil {
-		return s.returns(lua.LFalse, raised)
-	}
-	s.SetTop(2)
-	return s.returns(lua.LFalse, s.Get(2))
-}
-
-// protect calls the function and arguments on the stack, and replaces them with
-// true and its results. On an error it empties the stack and returns the value.
-//
-// The call runs on a stack of its own. On an error gopher-lua detaches every
-// closure on the stack from the locals that it shares, not only those it unwinds.
-func protect(s state) (raised lua.LValue) {
-	v := s.vm
-	if v.nesting == maxPcallDepth {
-		v.abort(errTooDeep)
-	}
-	if v.nesting == len(v.threads) {
-		thread, _ := s.NewThread() // its context is replaced, so there is none to cancel
-		thread.SetContext(&v.watchdog)
-		v.threads = append(v.threads, thread)
-	}
-	thread := v.threads[v.nesting]
-	s.XMoveTo(thread, s.GetTop())
-	v.nesting++
-	err := thread.PCall(thread.GetTop()-1, lua.MultRet, nil)
-	v.nesting--
-	if err == nil {
-		s.Push(lua.LTrue)
-		thread.XMoveTo(s.LState, thread.GetTop())
-		return nil
-	}
-	if raised = v.caught(apiError(err)); v.aborted != nil {
-		v.abort(v.aborted)
-	}
-	return raised
 }
 
 func baseToNumber(s state) int {
@@ -233,14 +134,6 @@ func unpack(s state) int {
 		s.Push(element(table, i))
 	}
 	return max(0, to-from+1)
-}
-
-// element is RawGetInt for any index. That finds only those in the array.
-func element(table *lua.LTable, i int) lua.LValue {
-	if 0 < i && i < maxArrayLength {
-		return table.RawGetInt(i)
-	}
-	return table.RawGet(lua.LNumber(i))
 }
 
 func getMetatable(s state) int {

@@ -54,7 +54,12 @@ func (d *jsonDecoder) decode(depth int) lua.LValue {
 	case d.take(`"`):
 		return d.string()
 	case d.take("["):
-		return d.members("]", func(table *lua.LTable) { table.Append(d.decode(depth + 1)) })
+		return d.members("]", func(table *lua.LTable) {
+			if table.Len() == maxArrayLength-1 {
+				d.vm.abort(errLongArray)
+			}
+			table.Append(d.decode(depth + 1))
+		})
 	case d.take("{"):
 		return d.members("}", func(table *lua.LTable) {
 			d.need(`"`)

@@ -14,6 +14,7 @@ type replyBuilder struct {
 	open    []aggregate // innermost last
 	bytes   int
 	failed  bool // value is an error
+	tooLong bool // value has an array that Lua could not index
 	ignored bool // the script drops value
 }
 
@@ -33,7 +34,9 @@ const (
 	setKind
 )
 
-func (b *replyBuilder) reset() { b.value, b.open, b.bytes, b.failed = nil, b.open[:0], 0, false }
+func (b *replyBuilder) reset() {
+	*b = replyBuilder{vm: b.vm, open: b.open[:0], ignored: b.ignored}
+}
 
 func (b *replyBuilder) add(v lua.LValue) {
 	b.bytes += 16
@@ -68,6 +71,7 @@ func (b *replyBuilder) start(v lua.LValue, inside aggregate) {
 }
 
 func (b *replyBuilder) Array(n int) {
+	b.tooLong = b.tooLong || n >= maxArrayLength
 	table := b.vm.arena.array(b.vm.main, n)
 	b.start(table, aggregate{kind: arrayKind, table: table, size: n})
 }
@@ -91,8 +95,8 @@ func (b *replyBuilder) Error(s string) {
 	b.value, b.failed = b.vm.field("err", lua.LString(s)), true
 }
 
-// OK avoids making a table, which takes several allocations. A script can tell
-// two replies apart, so the one that is kept is given out once in a run.
+// OK reuses one table, since making a table takes several allocations. Only the first
+// OK of a run gets it, because a script can compare two replies by identity.
 func (b *replyBuilder) OK() {
 	switch v := b.vm; {
 	case b.ignored:

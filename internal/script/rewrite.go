@@ -53,7 +53,8 @@ type rewriter struct {
 	inputs []input
 	// needsTables is set once the script is known to need KEYS and ARGV as tables.
 	needsTables bool
-	// readsElements is set once code has been made that relies on their not being needed.
+	// readsElements is set once an element of KEYS or ARGV has been compiled without its
+	// table. If needsTables is set after that, the script must be rewritten again.
 	readsElements bool
 
 	guesses    map[string]guess // by the name of a local

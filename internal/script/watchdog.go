@@ -17,7 +17,8 @@ import (
 
 const tickEvery = 10 * time.Millisecond
 
-// tick is odd while a timer is set to move it, so an idle server has none.
+// tick is odd while its timer is running. Only a running script starts the timer, so
+// an idle server is never woken.
 var tick atomic.Uint64
 
 // armTicker starts the timer if need be, and returns the value that tick has until it fires.
