@@ -36,7 +36,8 @@ type allowance struct {
 	// spanMs is the longest that a charge has been seen to count. It stands in
 	// for the window of a rule that this process does not have.
 	spanMs int64
-	// version orders the allowance against calls that were in flight beside it.
+	// version is history.version when the allowance was stored. It shows whether
+	// that was before or after another call was sent.
 	version uint64
 }
 
@@ -60,7 +61,7 @@ func newAllowance(c *charge, d *limit.Decision, now instant) allowance {
 	switch {
 	case d.Allowed:
 		a.spanMs = max(0, a.spanMs-queuedMs)
-	case d.RetryAfterMs == limit.Never || c.force: // the wait says nothing of other calls
+	case d.RetryAfterMs == limit.Never || c.force: // this retry time does not apply to other costs
 		a.retryAt = a.resetAt
 	default:
 		a.resetAt = max(a.resetAt, now.ms+d.RetryAfterMs)

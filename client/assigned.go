@@ -13,7 +13,7 @@ import (
 type assignment struct {
 	plan    uint64 // the hash of its name, or zero for none
 	until   int64
-	heardAt int64 // the oldest makes way for a new one
+	heardAt int64 // the oldest assignment is evicted first
 }
 
 func hashPlan(name string) uint64 { return maphash.String(hashSeed, strings.ToLower(name)) | 1 }

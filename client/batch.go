@@ -16,8 +16,8 @@ const (
 	// grace is how long a batch goes on after it has timed out. If a slow
 	// handshake were cut off at every timeout, no connection would ever be made.
 	grace = 2 * time.Second
-	// backstop is when, after its timeout, a batch's context ends by the clock. It
-	// frees the connection of an application's client that has no read timeout.
+	// backstop is how long after its timeout a batch's context expires. That frees
+	// the connection even if the application's go-redis client has no read timeout.
 	backstop = time.Minute
 )
 
@@ -43,7 +43,7 @@ type batcher struct {
 func (b *batcher) do(ctx context.Context, cmd *command) (any, error) {
 	b.mu.Lock()
 	if b.last == nil || b.last.sealed || len(b.last.commands) == maxBatch {
-		next := &batch{done: make(chan struct{}), sent: make(chan struct{}), breaker: b.breaker}
+		next := &batch{done: make(chan struct{}), sent: make(chan struct{}), breaker: b.breaker, firstKey: cmd.Cmd.Args()[1]}
 		go b.sendAfter(b.last, next)
 		b.last = next
 	}
@@ -53,9 +53,9 @@ func (b *batcher) do(ctx context.Context, cmd *command) (any, error) {
 	return joined.await(ctx, cmd)
 }
 
-// doPatiently sends a command by itself, and allows time for a handshake that
-// would not fit in a call. It reports whether a call would have timed out. The
-// breaker is not told how it ends.
+// doPatiently sends a command in a batch of its own, and waits for the timeout plus
+// grace, so that a slow handshake can finish. It reports whether an ordinary call
+// would have timed out. It never opens the breaker.
 func (b *batcher) doPatiently(ctx context.Context, args ...any) (slow bool, err error) {
 	cmd := newCommand(ctx, args...)
 	alone := &batch{done: make(chan struct{}), commands: []redis.Cmder{cmd}}
@@ -105,6 +105,7 @@ type batch struct {
 	sealed   bool          // no more may join; guarded by the batcher's mutex
 	sent     chan struct{} // closed once it is sealed
 	breaker  *breaker      // nil if a failure is not to open one
+	firstKey any           // for the breaker to probe
 
 	ending sync.Once
 	done   chan struct{}
@@ -145,7 +146,7 @@ func (b *batch) finish(first error) {
 
 func (b *batch) openBreaker(cause error) {
 	if b.breaker != nil {
-		b.breaker.open(cause)
+		b.breaker.open(cause, b.firstKey)
 	}
 }
 

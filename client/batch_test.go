@@ -10,91 +10,105 @@ import (
 	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-
-	"rlserver/internal/service"
 )
 
-// A heldBatch is a client whose first batch stays in flight until release.
+const patience = 10 * time.Second
+
+// A heldBatch is a batcher whose first batch stays in flight until release. It is
+// also its own server, which answers a command with its key.
 type heldBatch struct {
-	*Limiter
-	redis   *redis.Client
-	batcher *batcher
-	batches chan int // the size of each
-	release func()
+	*batcher
+	batches  chan []redis.Cmder
+	released chan struct{}
+	release  func()
+}
+
+func (*heldBatch) DialHook(next redis.DialHook) redis.DialHook          { return next }
+func (*heldBatch) ProcessHook(next redis.ProcessHook) redis.ProcessHook { return next }
+
+func (h *heldBatch) ProcessPipelineHook(redis.ProcessPipelineHook) redis.ProcessPipelineHook {
+	return func(_ context.Context, cmds []redis.Cmder) error {
+		h.batches <- cmds
+		for _, cmd := range cmds {
+			switch key := cmd.Args()[1]; key {
+			case "held":
+				<-h.released
+			case "bad":
+				cmd.SetErr(redis.ErrCrossSlot)
+			default:
+				cmd.(*command).SetVal(key)
+			}
+		}
+		return cmds[0].Err()
+	}
 }
 
 func newHeldBatch(t *testing.T, timeout time.Duration) *heldBatch {
 	t.Helper()
-	h := &heldBatch{batches: make(chan int, 100)}
-	h.redis = newRedis(t, &redis.Options{Addr: startServer(t, service.Config{}, nil).addr})
-	released := make(chan struct{})
-	h.redis.AddHook(pipelineHook(func(ctx context.Context, cmds []redis.Cmder, next redis.ProcessPipelineHook) error {
-		h.batches <- len(cmds)
-		if cmds[0].Args()[1] == "p:held" {
-			<-released
-		}
-		return next(ctx, cmds)
-	}))
-	c := newClient(t, Options{Redis: h.redis, Timeout: timeout})
-	h.Limiter, h.batcher = c.MustLimiter("p", Fixed(100, "1m")), &c.server.nodes[0].batcher
+	h := &heldBatch{batches: make(chan []redis.Cmder, 100), released: make(chan struct{})}
+	server := redis.NewClient(new(redis.Options)) // the hook never lets it dial
+	t.Cleanup(func() { assert.NoError(t, server.Close()) })
+	server.AddHook(h)
+	h.batcher = &newClient(t, Options{Redis: server, Timeout: timeout}).server.nodes[0].batcher
 
 	var held sync.WaitGroup
 	held.Go(func() {
-		_, err := h.Allow(t.Context(), "held")
+		_, err := h.charge(t.Context(), "held")
 		assert.NoError(t, err)
 	})
-	require.Equal(t, 1, <-h.batches)
+	require.Len(t, <-h.batches, 1)
 	h.release = func() {
-		close(released)
+		close(h.released)
 		held.Wait()
 	}
 	return h
 }
 
+func (h *heldBatch) charge(ctx context.Context, key string) (any, error) {
+	return h.do(ctx, newCommand(ctx, "RL.CHECK", key))
+}
+
 func (h *heldBatch) awaitQueued(t *testing.T, commands int) {
 	t.Helper()
 	require.Eventually(t, func() bool {
-		h.batcher.mu.Lock()
-		defer h.batcher.mu.Unlock()
-		return !h.batcher.last.sealed && len(h.batcher.last.commands) == commands
-	}, patience, tick)
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		return !h.last.sealed && len(h.last.commands) == commands
+	}, patience, time.Millisecond)
 }
 
 func TestConcurrentCallsShareABatchButNotTheirFate(t *testing.T) {
 	h := newHeldBatch(t, time.Hour)
-	require.NoError(t, h.redis.Set(t.Context(), "p:text", "x", 0).Err())
 	var calls sync.WaitGroup
 	calls.Go(func() {
-		_, err := h.Allow(t.Context(), "text")
-		assert.ErrorContains(t, err, "WRONGTYPE")
+		_, err := h.charge(t.Context(), "bad")
+		assert.ErrorIs(t, err, redis.ErrCrossSlot)
 	})
 	h.awaitQueued(t, 1)
-	for i := range int64(50) {
+	for i := range 50 {
 		calls.Go(func() {
-			d, err := h.Allow(t.Context(), strconv.FormatInt(i, 10), Cost(i))
+			reply, err := h.charge(t.Context(), strconv.Itoa(i))
 			assert.NoError(t, err)
-			assert.Equal(t, 100-i, d.Remaining)
+			assert.Equal(t, strconv.Itoa(i), reply)
 		})
 	}
+	h.awaitQueued(t, 51)
 
 	ctx, cancel := context.WithCancel(t.Context())
-	var leaver sync.WaitGroup
-	leaver.Go(func() {
-		_, err := h.Allow(ctx, "left")
-		assert.ErrorIs(t, err, context.Canceled)
-	})
-	h.awaitQueued(t, 52)
 	cancel()
-	leaver.Wait()
+	_, err := h.charge(ctx, "left")
+	require.ErrorIs(t, err, context.Canceled)
 
 	h.release()
 	calls.Wait()
-	assert.Equal(t, 52, <-h.batches)
-	assert.Equal(t, int64(100), served(t, h.Limiter, "left").Remaining, "one who left before the batch is not charged")
+	sent := <-h.batches
+	require.Len(t, sent, 52)
+	assert.Equal(t, []any{"RL.INFO", "left"}, sent[51].Args(), "one who left before the batch is not charged")
 }
 
 func TestSlowBatchDoesNotHoldUpTheNext(t *testing.T) {
 	h := newHeldBatch(t, patience)
-	assert.NoError(t, allow(t, h.Limiter, "k").Cause)
+	_, err := h.charge(t.Context(), "k")
+	assert.NoError(t, err)
 	h.release()
 }

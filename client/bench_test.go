@@ -6,8 +6,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/stretchr/testify/require"
-
 	"rlserver/engine/limit"
 )
 
@@ -20,10 +18,7 @@ func benchKeys() (keys []string) {
 
 func benchClient(b *testing.B) *Client {
 	b.Helper()
-	c, err := New(Options{Logger: quiet, Rules: "[rules]\n'p:*' = 'fixed 1000000 1h'"})
-	require.NoError(b, err)
-	b.Cleanup(func() { require.NoError(b, c.Close()) })
-	return c
+	return newClient(b, Options{Rules: "[rules]\n'p:*' = 'fixed 1000000 1h'"})
 }
 
 func BenchmarkEmbedded(b *testing.B) {
@@ -45,7 +40,7 @@ func BenchmarkRecord(b *testing.B) {
 	l, h, keys := benchClient(b).MustLimiter("p", Fixed(1000, "1h")), newHistory(time.Now), benchKeys()
 	d := limit.Decision{Allowed: true, Limit: 1000, Remaining: 999, ResetAtMs: time.Now().Add(time.Hour).UnixMilli()}
 	for i := 0; b.Loop(); i++ {
-		ch := l.request(keys[i%len(keys)], false, nil).charge(0)
+		ch := chargeOf(l, keys[i%len(keys)])
 		h.record(&ch, &d, true, 0)
 	}
 }

@@ -22,7 +22,7 @@ const (
 type breaker struct {
 	life context.Context // probing stops when it ends
 	// probe returns nil if calls should go to the server again.
-	probe func(context.Context) error
+	probe func(ctx context.Context, key any) error
 	cause atomic.Pointer[error] // nil while closed
 }
 
@@ -34,16 +34,16 @@ func (b *breaker) err() error {
 	return nil
 }
 
-// open turns calls away until a probe succeeds.
-func (b *breaker) open(cause error) {
+// open turns calls away until a probe succeeds. The key is that of a call that failed.
+func (b *breaker) open(cause error, key any) {
 	if b.cause.CompareAndSwap(nil, &cause) {
-		go b.watch(b.life)
+		go b.watch(b.life, key)
 	}
 }
 
-func (b *breaker) watch(ctx context.Context) {
+func (b *breaker) watch(ctx context.Context, key any) {
 	for pause := minProbePause; ; pause = min(2*pause, maxProbePause) {
-		err := b.probe(ctx)
+		err := b.probe(ctx, key)
 		if err == nil {
 			b.cause.Store(nil)
 			return

@@ -19,9 +19,10 @@ type bundle struct {
 
 func chargeAll(ctx context.Context, fallback Fallback, requests []request) (Verdict, error) {
 	for i := range requests {
-		r := &requests[i] // it passes over the costs in other parts' units
+		// A part ignores a cost in a unit that only another part counts.
+		r := &requests[i]
 		r.costs = slices.DeleteFunc(r.costs, func(c limit.UnitCost) bool { return countsUnit(requests, c.Unit) })
-		if err := r.checkOptions(); err != nil {
+		if err := r.validateCall(); err != nil {
 			return Verdict{}, fmt.Errorf("rlserver: %w", err)
 		}
 	}
@@ -45,12 +46,7 @@ func (b bundle) validate() error {
 	if len(b.requests) > engine.MaxParts {
 		return engine.ErrTooManyParts
 	}
-	for i := range b.requests {
-		if err := b.requests[i].Validate(); err != nil {
-			return err
-		}
-	}
-	return nil
+	return nil // chargeAll has checked each request
 }
 
 func (b bundle) args() []any {

@@ -66,11 +66,6 @@ func unitBits(unit string) uint64 {
 
 func unitOfKind(kind uint64) uint64 { return kind >> 32 << 32 }
 
-// receiptKey returns where the cost of a charge with a token is kept.
-func receiptKey(count cacheKey, token string) cacheKey {
-	return cacheKey{name: count.name ^ maphash.String(hashSeed, token), kind: count.kind}
-}
-
 // capacity returns the most that can be spent at once, or 0 for a rule.
 func (c *charge) capacity() int64 { return cmp.Or(c.limit.Burst, c.limit.Max) }
 

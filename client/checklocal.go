@@ -38,7 +38,7 @@ func (c check) decideStatically(f staticFallback) (limit.Decision, error) {
 	return c.bind(func(count) bool { return true }), nil
 }
 
-// askLocally puts the check to this process's limiter, but for the keys that are unknown to it.
+// askLocally runs the check in this process. It leaves out the keys that the client has no rule for.
 func (c check) askLocally(do func(limiter.Request) error) (limit.Decision, error) {
 	local := limiter.Check{Call: c.call, Verdict: unlimited(c.client.now().UnixMilli())}
 	var places []int
@@ -47,7 +47,7 @@ func (c check) askLocally(do func(limiter.Request) error) (limit.Decision, error
 			local.Keys, places = append(local.Keys, limiter.Subject{Key: keyOf(s.name), Plan: []byte(s.plan)}), append(places, place)
 		}
 	}
-	if c.client.server != nil { // whose rules may have units that the client's lack
+	if c.client.server != nil { // the server's rules may have units that the client's rules lack
 		local.Call.Costs = slices.DeleteFunc(slices.Clone(c.call.Costs), func(cost limit.UnitCost) bool { return !c.client.hasUnit(cost.Unit) })
 	}
 	if len(places) > 0 {

@@ -10,9 +10,12 @@ import (
 	"rlserver/engine/limit"
 )
 
-// A command reaches the server at most once, and only while its caller waits.
-// Both are properties of the command and not of the connection, whose settings
-// may be the application's.
+// readOnlyCommand takes a key and changes nothing. It is in the ACL category
+// @ratelimit, so the client needs no other to send it.
+const readOnlyCommand = "RL.INFO"
+
+// A command is sent at most once, and only while its caller waits. The command
+// itself enforces both, because the application may have configured the connection.
 type command struct {
 	*redis.Cmd
 	abandoned atomic.Bool
@@ -29,11 +32,11 @@ func (*command) NoRetry() bool { return true }
 
 // Args is what go-redis writes once it has a connection, which may be long after
 // the caller has given up. A command cannot be taken out of a pipeline, so an
-// abandoned one is sent as EXISTS, which changes nothing and goes to the same slot.
+// abandoned one is sent as a readOnlyCommand, which goes to the same slot.
 func (c *command) Args() []any {
 	args := c.Cmd.Args()
 	if c.abandoned.Load() && len(args) > 1 {
-		return []any{"EXISTS", args[1]}
+		return []any{readOnlyCommand, args[1]}
 	}
 	return args
 }

@@ -18,8 +18,8 @@ const (
 	// processes admit meanwhile, and is never sent to the server.
 	FailLocal Fallback = iota
 	// FailOpen decides as if the key had spent nothing. It refuses only what
-	// the limit could never admit. If the server is full, it is FailLocal: anyone
-	// who can make keys can fill a server, and must not end the limits by it.
+	// the limit could never admit. If the server is out of memory it acts as FailLocal,
+	// or anyone could turn the limits off by filling the server with keys.
 	FailOpen
 	// FailClosed decides as if the key had nothing left for the next second.
 	FailClosed

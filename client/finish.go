@@ -73,7 +73,7 @@ func (g Group) Finish(ctx context.Context, token string, costs ...CallOption) (k
 		args: args,
 		local: func(s *store) (bool, error) {
 			err := s.limiter.Do(&r)
-			if errors.Is(err, limiter.ErrNoUnit) && c.server != nil { // whose rules may have the unit
+			if errors.Is(err, limiter.ErrNoUnit) && c.server != nil { // the server's rules may have the unit
 				r.Costs = slices.DeleteFunc(slices.Clone(trueCosts), func(cost limit.Cost) bool { return cost.Unit != "" && !c.hasUnit(cost.Unit) })
 				err = s.limiter.Do(&r)
 			}

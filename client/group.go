@@ -117,7 +117,7 @@ func (g Group) requests(peek bool, opts []CallOption) ([]request, error) {
 	)
 	for i, part := range g.parts {
 		r := &requests[i]
-		*r = part.limiter.request(part.key, peek, opts)
+		r.init(part.limiter, part.key, peek, opts)
 		r.apply(part.opts)
 		force, delay = force || r.Force, max(delay, r.Delay)
 	}

@@ -9,10 +9,6 @@ import (
 	"rlserver/engine/limit"
 )
 
-// ruleMemory is how long the largest limit under a prefix is remembered after
-// the server last reported it.
-const ruleMemory = 24 * time.Hour
-
 // A history remembers the server's last answer for each count, so that FailLocal
 // goes on from there and not from zero. It also does the counting where the
 // embedded engine cannot: with no memory left, or no rule.
@@ -40,12 +36,6 @@ type history struct {
 	// deciding is held from the check of a fallback's charges until they are spent.
 	deciding sync.Mutex
 }
-
-// A receipt is the cost of a charge with a token, or of a lease, while it counts.
-type receipt struct{ cost, until int64 }
-
-// A ruleLimit is what the server's answers reveal of a rule.
-type ruleLimit struct{ limit, spanMs, until int64 }
 
 func newHistory(now func() time.Time) *history {
 	return &history{
@@ -148,64 +138,6 @@ func (h *history) put(set *cacheSet[allowance], key cacheKey, a allowance, now i
 	}
 }
 
-// putReceipt keeps the cost of a charge that has a token, and returns how much
-// more that is than the token already held.
-func (h *history) putReceipt(c *charge, until, now int64) (added int64) {
-	if c.token == "" || c.needs() == 0 {
-		return c.cost
-	}
-	key := receiptKey(c.key, c.token)
-	set := h.receipts.lock(key.name)
-	defer set.Unlock()
-	r := set.find(key)
-	switch {
-	case r == nil:
-		slot, _ := set.lowest(func(r *receipt) int64 { return r.until - now })
-		set.keys[slot], r = key, &set.values[slot]
-		*r = receipt{}
-	case now >= r.until:
-		*r = receipt{}
-	case c.key.kind != kindLease && r.cost != 0: // a token is charged once, and a lease is replaced
-		return 0
-	}
-	added, *r = c.cost-r.cost, receipt{cost: c.cost, until: until}
-	return added
-}
-
-// changeReceipt replaces the cost on a token's receipt, if it has one, by what change
-// returns. It returns the cost that was there.
-func (h *history) changeReceipt(count cacheKey, token string, now int64, change func(int64) int64) (before int64, found bool) {
-	key := receiptKey(count, token)
-	set := h.receipts.lock(key.name)
-	defer set.Unlock()
-	r := set.find(key)
-	if r == nil || now >= r.until {
-		return 0, false
-	}
-	before, r.cost = r.cost, change(r.cost)
-	return before, true
-}
-
-// recordRule keeps the largest limit that the server has applied under a prefix, in
-// each unit.
-func (h *history) recordRule(c *charge, a *allowance, now int64) {
-	key := cacheKey{hashName(c.prefix, ""), c.key.kind}
-	set := h.rules.lock(key.name)
-	defer set.Unlock()
-	r := set.find(key)
-	if r == nil {
-		slot, _ := set.lowest(func(r *ruleLimit) int64 { return r.until - now })
-		set.keys[slot], r = key, &set.values[slot]
-		*r = ruleLimit{}
-	}
-	if a.limit > r.limit || now >= r.until {
-		*r = ruleLimit{limit: a.limit}
-	}
-	if a.limit == r.limit {
-		r.spanMs, r.until = max(r.spanMs, a.spanMs), now+ruleMemory.Milliseconds()
-	}
-}
-
 // check answers a charge from what is remembered, and spends nothing. If nothing
 // is, no limit binds.
 func (h *history) check(c *charge, now instant) limit.Decision {
@@ -229,18 +161,6 @@ func (h *history) check(c *charge, now instant) limit.Decision {
 		}
 	}
 	return d
-}
-
-// prepaid returns how much of a charge's cost its token has already paid.
-func (h *history) prepaid(c *charge, now int64) int64 {
-	if c.token == "" {
-		return 0
-	}
-	paid, _ := h.changeReceipt(c.key, c.token, now, func(cost int64) int64 { return cost })
-	if paid != 0 && c.key.kind != kindLease {
-		return c.needs()
-	}
-	return min(paid, c.cost)
 }
 
 // spend takes a charge that a fallback made out of its allowance, if it has one,
@@ -268,64 +188,6 @@ func (h *history) open(c *charge, peek limit.Decision, spanMs int64, now instant
 	spanMs = cmp.Or(spanMs, guessedSpan.Milliseconds())
 	end := now.ms + spanMs
 	h.put(set, c.key, allowance{limit: peek.Limit, remaining: peek.Remaining, refillAt: end, resetAt: end, spanMs: spanMs}, now.ms)
-}
-
-// ruleFor returns the limit that the server last applied to a rule's key. For a
-// key that it has not answered, that is the largest under the same prefix, so
-// that one key's strict rule does not refuse the others.
-func (h *history) ruleFor(c *charge, now int64) (most, spanMs int64) {
-	most = limit.NoLimit
-	key := cacheKey{hashName(c.prefix, ""), c.key.kind}
-	rules := h.rules.lock(key.name)
-	if r := rules.find(key); r != nil && now < r.until && r.limit > 0 {
-		most, spanMs = r.limit, r.spanMs
-	}
-	rules.Unlock()
-
-	set := h.allowances.lock(c.key.name)
-	defer set.Unlock()
-	if a := set.find(c.key); a != nil {
-		return a.limit, cmp.Or(a.spanMs, spanMs)
-	}
-	return most, spanMs
-}
-
-// ruleKinds returns the kinds of the counts that are remembered for a name under its rule.
-func (h *history) ruleKinds(name uint64) (kinds []uint64) {
-	set := h.allowances.lock(name)
-	defer set.Unlock()
-	for _, key := range set.keys {
-		if key.name == name && key.kind == unitOfKind(key.kind)|kindRule {
-			kinds = append(kinds, key.kind)
-		}
-	}
-	return kinds
-}
-
-// settle gives the true cost of a token's charges on a name, in one unit.
-func (h *history) settle(name uint64, token string, cost limit.Cost) {
-	unit := unitBits(cost.Unit)
-	h.recharge(name, token, cost.Amount, func(kind uint64) bool { return kind != kindLease && unitOfKind(kind) == unit })
-}
-
-// release ends a holder's lease on a name.
-func (h *history) release(name uint64, holder string) {
-	h.recharge(name, holder, 0, func(kind uint64) bool { return kind == kindLease })
-}
-
-// recharge changes what a token has spent on some kinds of a name's counts.
-func (h *history) recharge(name uint64, token string, cost int64, picked func(kind uint64) bool) {
-	now := h.instant()
-	set := h.allowances.lock(name)
-	defer set.Unlock()
-	for i, key := range set.keys {
-		if key.name != name || !picked(key.kind) {
-			continue
-		}
-		if before, found := h.changeReceipt(key, token, now.ms, func(int64) int64 { return cost }); found {
-			set.values[i].spend(cost - before)
-		}
-	}
 }
 
 // ban notes a ban that this client made, in place of any earlier one.

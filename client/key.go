@@ -34,6 +34,11 @@ func checkPrefix(prefix string) error {
 // nameOf returns the name under which a key is counted.
 func nameOf(prefix, key string) string { return prefix + separator + shorten(key) }
 
+// appendName is nameOf for a caller that has a buffer.
+func appendName(b []byte, prefix, key string) []byte {
+	return append(append(append(b, prefix...), separator...), shorten(key)...)
+}
+
 // shorten returns the form in which a key is stored.
 //
 // Keys come from users, so a long one must neither fail nor take much memory.

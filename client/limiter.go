@@ -108,7 +108,8 @@ func (l *Limiter) Peek(ctx context.Context, key string, opts ...CallOption) (Dec
 }
 
 func (l *Limiter) decide(ctx context.Context, key string, peek bool, opts []CallOption) (Decision, error) {
-	r := l.request(key, peek, opts)
+	var r request
+	r.init(l, key, peek, opts)
 	if l.byRule {
 		r.ID = holderOf(&r.Request)
 	}

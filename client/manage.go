@@ -124,9 +124,9 @@ func (l *Limiter) EndOverrides(ctx context.Context, key string) error {
 	return l.changeTerms(ctx, &limiter.Override{Key: keyOf(name), None: true}, "RL.OVERRIDE", name, wordNone)
 }
 
-// changeTerms makes a request that changes which limits a key has: as a command if
-// there is a server, and else in this process. With a server, a copy in this
-// process would outlive a change that another client makes.
+// changeTerms changes a key's plan or overrides. With a server, it sends args and
+// keeps no copy in this process, which would go stale when another client changes
+// the key. With no server, it runs r.
 func (l *Limiter) changeTerms(ctx context.Context, r limiter.Request, args ...any) error {
 	c := l.client
 	if !l.byRule {

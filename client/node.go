@@ -2,13 +2,11 @@ package client
 
 import (
 	"context"
+	"strings"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 )
-
-// probeKey is what a probe asks about. Any key would do.
-const probeKey = "rlserver.probe"
 
 // A node is one address of the server.
 type node struct {
@@ -24,16 +22,19 @@ func newNode(ctx context.Context, server redis.UniversalClient, timeout time.Dur
 	return n
 }
 
-// probe succeeds if the node answers as fast as a call needs. A prompt error
-// reply is a success too, since calls will get their own errors in time.
+// probe succeeds if the node answers within the timeout. A prompt error reply is
+// a success too, since calls will get their own errors in time.
 //
-// A configuration mistake that is too slow for calls to see is returned, and the
-// breaker hands it to them. It stands until the node answers: silence does not
-// show that the mistake has been mended.
+// It asks about the key of a call that failed. A node answers PING even while the
+// key's leader is silent, and the user may have no permission for any other key.
 //
-// The probe names a key, as a node answers PING even while its leader is silent.
-func (n *node) probe(ctx context.Context) error {
-	slow, err := n.batcher.doPatiently(ctx, "TYPE", probeKey)
+// If a configuration mistake takes longer than the timeout to show, no call sees it.
+// So the probe returns it, and the breaker gives it to calls until the node answers.
+func (n *node) probe(ctx context.Context, key any) error {
+	slow, err := n.batcher.doPatiently(ctx, readOnlyCommand, key)
+	if redis.HasErrorPrefix(err, "NOPERM ") || redis.HasErrorPrefix(err, "WRONGTYPE ") {
+		err = nil // it is about the probe, and says nothing of the calls
+	}
 	switch known := n.breaker.err(); {
 	case isUnreachable(err) && isMistake(known):
 		return known
@@ -43,4 +44,14 @@ func (n *node) probe(ctx context.Context) error {
 		return timeoutError(n.batcher.timeout)
 	}
 	return nil
+}
+
+// ping connects and logs in. The user needs no permission for PING: a refusal of
+// that command shows that the handshake succeeded.
+func (n *node) ping(ctx context.Context) error {
+	_, err := n.batcher.doPatiently(ctx, "PING")
+	if redis.HasErrorPrefix(err, "NOPERM ") && strings.Contains(err.Error(), "'ping'") {
+		return nil
+	}
+	return err
 }

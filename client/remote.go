@@ -47,11 +47,11 @@ func (r *remote) do(ctx context.Context, args []any) (any, error) {
 	return reply, nil
 }
 
-// send offers a command to each node whose breaker is closed, for as long as it
-// is certain that none has run it.
+// send tries the nodes whose breakers are closed, in turn. It moves to the next
+// only if the error proves that the command did not run.
 //
-// A reply such as OOM is an outage for its own call, and opens no breaker: it
-// made nobody wait, and other keys may still be served.
+// An error reply such as OOM degrades this call, but does not open the breaker:
+// the reply was prompt, and the node may still serve other keys.
 func (r *remote) send(ctx context.Context, args []any) (reply any, err error) {
 	first, count := r.inUse.Load(), int64(len(r.nodes))
 	seen := first
@@ -107,7 +107,7 @@ func (r *remote) ping(ctx context.Context) error {
 	errs := make([]error, len(r.nodes))
 	var pings sync.WaitGroup
 	for i, n := range r.nodes {
-		pings.Go(func() { _, errs[i] = n.batcher.doPatiently(ctx, "PING") })
+		pings.Go(func() { errs[i] = n.ping(ctx) })
 	}
 	pings.Wait()
 	if i := slices.IndexFunc(errs, isMistake); i >= 0 {

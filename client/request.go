@@ -26,31 +26,28 @@ type request struct {
 	costs []limit.UnitCost
 }
 
-func (l *Limiter) request(key string, peek bool, opts []CallOption) request {
-	r := request{Request: l.plain, limiter: l, key: key}
+// init sets an empty request to a call on l. It works in place, since a request is
+// large enough for a copy to show in BenchmarkEmbedded.
+func (r *request) init(l *Limiter, key string, peek bool, opts []CallOption) {
+	r.Request, r.limiter, r.key = l.plain, l, key
 	r.Peek = peek
 	r.apply(opts)
-	return r
 }
 
 // name returns the name under which the request is counted.
 func (r request) name() string { return nameOf(r.limiter.prefix, r.key) }
 
-func (r request) validate() error {
-	if err := r.checkOptions(); err != nil {
-		return err
-	}
-	return r.Validate()
-}
+func (r request) validate() error { return r.validateCall() }
 
-func (r *request) checkOptions() error {
+// validateCall checks the call's options. The limit was checked when it was parsed.
+func (r *request) validateCall() error {
 	switch {
 	case r.plan != "":
 		return errPlanWithoutRule
 	case len(r.costs) > 0:
 		return errUnitNotCounted(r.costs[0].Unit)
 	}
-	return nil
+	return r.ValidateCall()
 }
 
 func (r request) args() []any {

@@ -23,7 +23,7 @@ type store struct {
 	callers sync.Pool // of *caller
 }
 
-// A caller has the buffers that let a check on one key allocate nothing.
+// A caller has the buffers that let a call on one key allocate nothing.
 // Limiter.Do makes a job of each request, and so would allocate.
 type caller struct {
 	site       *keyspace.Site
@@ -42,24 +42,25 @@ func newStore(opts engine.Options, inForce func() *rules.Rules, logger *slog.Log
 
 // decideOne answers a request in d.
 func (s *store) decideOne(r *request, d *limit.Decision) error {
-	if r.limiter.byRule {
-		return s.checkOne(r, d)
-	}
-	if err := r.checkOptions(); err != nil {
-		return err
-	}
-	if err := r.Validate(); err != nil {
-		return err
-	}
-	name := nameOf(r.limiter.prefix, r.key)
-	return s.engine.Use(name, func(tx *engine.Tx, k engine.Key) error { return tx.Decide(k, &r.Request, d) })
-}
-
-// checkOne sets d to the verdict on a request under a rule.
-func (s *store) checkOne(r *request, d *limit.Decision) error {
 	c := s.callers.Get().(*caller)
 	defer s.callers.Put(c)
-	c.name = append(append(append(c.name[:0], r.limiter.prefix...), separator...), shorten(r.key)...)
+	c.name = appendName(c.name[:0], r.limiter.prefix, r.key)
+	if r.limiter.byRule {
+		return s.checkOne(c, r, d)
+	}
+	err := r.validateCall()
+	if err != nil {
+		return err
+	}
+	key, tx := engine.KeyOf(c.name), c.site.Tx
+	if full := tx.Change(key.Lock(), s.engine.Now(), func() { err = tx.Decide(key, &r.Request, d) }); full != nil {
+		return full
+	}
+	return err
+}
+
+// checkOne sets d to the verdict on a request under a rule, whose key is c.name.
+func (s *store) checkOne(c *caller, r *request, d *limit.Decision) error {
 	c.plan = append(c.plan[:0], r.plan...)
 	c.check.Keys = append(c.check.Keys[:0], limiter.Subject{Key: engine.KeyOf(c.name), Plan: c.plan})
 	c.check.Call.Request, c.check.Call.Costs = r.Request, r.costs

@@ -9,7 +9,7 @@ import (
 	"rlserver/internal/redisurl"
 )
 
-var errURLForm = errors.New("want redis://[:password@]host[:port][,host[:port]...][/db], or rediss:// or unix://, " +
+var errURLForm = errors.New("want redis://[[user]:password@]host[:port][,host[:port]...][/db], or rediss:// or unix://, " +
 	"with any of / ? # % or space in the password percent-encoded")
 
 // parseURLs returns the settings for each node that the URLs name.

@@ -44,3 +44,19 @@ func FuzzPasswordStaysSecret(f *testing.F) {
 		assert.True(t, strings.HasPrefix(settings.Username, "ada"))
 	})
 }
+
+func TestURLNamesSeveralNodes(t *testing.T) {
+	nodes, err := parseURLs([]string{"rediss://:a,b@one:1,[::1]:2,three/4"})
+	require.NoError(t, err)
+	require.Len(t, nodes, 3)
+	for i, addr := range []string{"one:1", "[::1]:2", "three:6379"} {
+		assert.Equal(t, addr, nodes[i].Addr)
+		assert.Equal(t, "a,b", nodes[i].Password)
+		assert.Equal(t, 4, nodes[i].DB)
+		assert.NotNil(t, nodes[i].TLSConfig)
+	}
+	for _, url := range []string{"", "redis://one,", "redis://one,redis://:hunter2@two", "redis://:1,hunter2/@one"} {
+		_, err := parseURLs([]string{url})
+		assert.ErrorIs(t, err, errURLForm, url)
+	}
+}

@@ -25,7 +25,7 @@ const tokenSlack = 30 * time.Second
 // came, from any process, and each makes one round trip. A fixed or counter limit, a
 // lease, a lockout or a ban has no queue: Wait asks again when it has room.
 //
-// It does not wait in vain. It returns the refusal at once, with [ErrNever] if
+// It returns a refusal at once, with [ErrNever] if
 // no wait would do, or with an error that wraps [context.DeadlineExceeded] if
 // ctx would end first. If ctx ends during the wait, the charge is refunded and its
 // place given up. [Force] and [Delay] are errors.
@@ -112,7 +112,7 @@ func newWaiter(ctx context.Context, g Group, opts []CallOption) (*waiter, error)
 }
 
 func (w *waiter) wait(ctx context.Context) (Verdict, error) {
-	// Once a command is sent, only its reply says whether there is a place to give up.
+	// Wait for each reply even if ctx ends: only the reply says whether there is a charge to refund.
 	patient := context.WithoutCancel(ctx)
 	for {
 		if err := w.pause(ctx, 0); err != nil {
@@ -163,7 +163,7 @@ func (w *waiter) attempt(ctx context.Context) []CallOption {
 // takeTurn waits for the moment that an admitted call was given.
 func (w *waiter) takeTurn(ctx context.Context, v Verdict) (Verdict, error) {
 	var err error
-	if w.ownToken && v.HoldsLease() { // which the caller could never release
+	if w.ownToken && v.HoldsLease() { // the caller lacks the token, so it could never release the lease
 		err = fmt.Errorf("rlserver: %w", ErrNoHolder)
 	} else {
 		err = w.pause(ctx, v.RetryAfter)
@@ -219,7 +219,7 @@ func (w *waiter) pause(ctx context.Context, d time.Duration) error {
 	return ctx.Err()
 }
 
-// giveUp refunds an admitted call. If that fails, the charge stays, which admits nobody wrongly.
+// giveUp refunds an admitted call. Errors are ignored: a charge that stays only makes the limit stricter.
 func (w *waiter) giveUp(ctx context.Context) {
 	partsByToken := map[string][]Part{}
 	for i := range w.requests {

@@ -34,8 +34,8 @@ func (m *Middleware) admitAll(w *response, r *http.Request, checks []check) bool
 	return true
 }
 
-// together returns how many of the first checks are one call: rules of one client
-// that are refunded alike.
+// together returns how many of the first checks can be charged in one call. They must
+// be rules of one client, with the same RefundIf.
 func together(checks []check) (n int) {
 	first := &checks[0]
 	for n = 1; n < len(checks) && first.limiter.IsRule(); n++ {
@@ -91,7 +91,8 @@ func (m *Middleware) admit(w *response, r *http.Request, c *charge, ch *check) b
 	return true
 }
 
-// mayHoldLease allows for a degraded call, which may have reached the server all the same.
+// mayHoldLease reports whether a lease may need releasing. A degraded call counts,
+// since it may have reached the server before it timed out.
 func mayHoldLease(limiter *client.Limiter, v *client.Verdict) bool {
 	return v.HoldsLease() || v.Degraded && limiter.IsRule()
 }
@@ -99,11 +100,12 @@ func mayHoldLease(limiter *client.Limiter, v *client.Verdict) bool {
 // reject answers a request whose charge was refused or failed. The handler will
 // not run, so the reservations that were made for it are refunded.
 func (m *Middleware) reject(w *response, r *http.Request, c charge, d client.Decision, err error) {
+	w.committed = true // the response is not the handler's, so nothing is left to settle or merge
 	outer := exhaustedIn(r.Context())
 	if x := w.exchange; x != nil {
 		x.refundAll()
 		x.finish()
-		outer = x.exhausted
+		outer, w.exchange = x.exhausted, nil
 	}
 	if err != nil {
 		m.opts.OnError(w.ResponseWriter, r, err)

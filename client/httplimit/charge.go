@@ -1,12 +1,15 @@
 package httplimit
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
 	"slices"
+	"time"
 
 	"rlserver/client"
+	"rlserver/engine/limit"
 )
 
 // No call on a limiter uses the request's context, which the caller can cancel at
@@ -78,13 +81,14 @@ func (c *charge) costs() []client.CallOption {
 	return opts
 }
 
-// allow makes the charge. If its limits come from rules, a token also gets it their lines.
+// allow makes the charge. Under a rule, the verdict has Limits if there is a token.
 func (c *charge) allow(token string, ttl client.CallOption) (v client.Verdict, err error) {
 	if !c.limiter.IsRule() || token == "" && len(c.and) == 0 && len(c.units) == 0 {
 		v.Decision, err = c.limiter.Allow(context.Background(), c.key, client.Cost(c.cost), client.Plan(c.plan), client.Token(token), ttl)
 		return v, err
 	}
 	v, err = c.group().Allow(context.Background(), append(c.costs(), client.Token(token), ttl)...)
+	shortenLeaseWait(&v, c.cost)
 	// The headers are named for the first subject, so that has to be the one that binds.
 	if i := slices.IndexFunc(v.Parts, func(d client.Decision) bool { return binds(d, v.Decision) }); i > 0 {
 		c.subject, c.and[i-1] = c.and[i-1], c.subject
@@ -104,11 +108,12 @@ func (c *charge) peek(earlier client.Decision) (client.Decision, bool) {
 		return d, err == nil && (!d.Degraded || earlier.Degraded)
 	}
 	v, err := c.group().Peek(context.Background(), c.costs()...)
+	shortenLeaseWait(&v, c.cost)
 	return v.Decision, err == nil && (!v.Degraded || earlier.Degraded)
 }
 
-// refund gives back what a token was charged but for its leases and, under a
-// rule, its units: those are held until the request is finished.
+// refund gives back a token's cost. Its leases, and its costs in a rule's units,
+// are held until the request is finished.
 func (c *charge) refund(token string) (err error) {
 	for _, s := range c.subjects() {
 		_, failure := s.limiter.Settle(context.Background(), s.key, token, 0)
@@ -120,4 +125,26 @@ func (c *charge) refund(token string) (err error) {
 // exhausts reports whether the charge, admitted by d, left no room for another like it.
 func (c *charge) exhausts(d client.Decision) bool {
 	return d.Remaining < c.cost && d.Limit != client.NoLimit && !c.limiter.IsShadow()
+}
+
+// leaseRetry is the wait that is asked of a request that a lease limit refuses.
+const leaseRetry = time.Second
+
+// shortenLeaseWait caps the part of a refusal's wait that is due to leases. A limiter
+// reports when a lease will expire, but nearly all are released long before that.
+func shortenLeaseWait(v *client.Verdict, cost int64) {
+	if !canRetry(v.Decision) || v.Degraded { // a fallback's refusal may not show in v.Limits
+		return
+	}
+	var longest time.Duration
+	for i := range v.Limits {
+		switch l := &v.Limits[i]; {
+		case l.Allowed || l.Shadow:
+		case l.Algorithm == limit.Lease.String() && l.Used+cost > l.Limit: // and so it is not a ban
+			longest = max(longest, min(l.RetryAfter, leaseRetry))
+		default:
+			longest = max(longest, l.RetryAfter)
+		}
+	}
+	v.RetryAfter = cmp.Or(longest, v.RetryAfter)
 }

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"strconv"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -160,4 +161,46 @@ func TestStackedLimitersWithAUnitGetTheTrueCost(t *testing.T) {
 	}))), "Tokens: 800")
 	assert.Equal(t, int64(5), used(t, tokens, "key:k1")["tokens"])
 	assert.Equal(t, int64(5), used(t, g.keys, "key:k1")["tokens"])
+}
+
+func TestRefusalByALeaseAsksForAShortWait(t *testing.T) {
+	c := newClient(t, client.Options{Clock: new(enginetest.Clock), Rules: "[rules]\n'p:*' = ['2/hour', 'lease 1 10m']\n'q:*' = 'lease 1 10m'"})
+	var waits []string
+	m := newMiddleware(t, Options{Limiter: c.MustRule("p")})
+	inner := m.Wrap(hello)
+	outer := m.Wrap(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {
+		waits = append(waits, get(inner).Header().Get("Retry-After"))
+	}))
+	get(outer)
+	get(outer)
+	assert.Equal(t, []string{"1", "3600"}, waits, "the second time, the rate limit refuses too")
+
+	q := c.MustRule("q")
+	require.NoError(t, q.Ban(t.Context(), m.Key(request("GET /")), time.Minute))
+	assert.Equal(t, "60", get(newMiddleware(t, Options{Limiter: q}).Wrap(hello)).Header().Get("Retry-After"))
+}
+
+func TestPanicInALaterKeyReleasesTheLease(t *testing.T) {
+	c := newClient(t, client.Options{Clock: new(enginetest.Clock), Rules: "[rules]\n'p:*' = 'lease 1 10m'"})
+	l := c.MustRule("p")
+	m := newMiddleware(t, Options{Scopes: []Scope{{Path: "*", Limiter: l, ByKey: []KeyLimiter{{
+		Limiter: c.MustLimiter("account", "5/hour"), Key: func(*http.Request, string) string { panic("no account") },
+	}}}}})
+	assert.Panics(t, func() { get(m.Wrap(hello)) })
+	assert.Zero(t, used(t, l, m.Key(request("GET /")))["leased"])
+}
+
+func TestPanicAfterARefundChargesAUnitAgain(t *testing.T) {
+	l := frozenClient(t).MustLimiter("p", "1000/hour of tokens")
+	m := newMiddleware(t, Options{
+		Limiter: l, RefundIf: StatusIs(http.StatusOK),
+		Costs: func(*http.Request) map[string]int64 { return map[string]int64{"tokens": 300} },
+	})
+	assert.Panics(t, func() {
+		get(m.Wrap(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			w.WriteHeader(http.StatusOK)
+			panic("after the status")
+		})))
+	})
+	assert.Equal(t, int64(300), used(t, l, m.Key(request("GET /")))["tokens"])
 }

@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -13,6 +14,7 @@ import (
 
 	"rlserver/client"
 	"rlserver/engine/enginetest"
+	"rlserver/internal/freeport"
 )
 
 var hello = http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "hello") })
@@ -24,6 +26,15 @@ func newClient(tb testing.TB, opts client.Options) *client.Client {
 	require.NoError(tb, err)
 	tb.Cleanup(func() { assert.NoError(tb, c.Close()) })
 	return c
+}
+
+// deadAddress returns an address at which nothing listens.
+func deadAddress(t *testing.T) string {
+	t.Helper()
+	port, err := freeport.Reserve()
+	require.NoError(t, err)
+	t.Cleanup(port.Release)
+	return "127.0.0.1:" + strconv.Itoa(port.Number)
 }
 
 // frozenClient returns an embedded client whose clock stands still.

@@ -123,14 +123,21 @@ func (m *Middleware) Wrap(next http.Handler) http.Handler {
 			next.ServeHTTP(w, r)
 			return
 		}
-
-		resp := &response{ResponseWriter: w}
-		if !m.admitAll(resp, r, checks) {
-			return
-		}
-		if x := resp.exchange; x != nil {
-			r = x.requestForHandler()
-		}
-		resp.serve(next, r)
+		m.serve(&response{ResponseWriter: w}, r, checks, next)
 	})
+}
+
+// serve charges r, and calls next if r is admitted. Whatever panics, be it the handler
+// or a function of the options, the leases that r holds are released.
+func (m *Middleware) serve(w *response, r *http.Request, checks []check, next http.Handler) {
+	returned := false
+	defer func() { w.end(returned) }()
+	if !m.admitAll(w, r, checks) {
+		return
+	}
+	if x := w.exchange; x != nil {
+		r = x.requestForHandler()
+	}
+	next.ServeHTTP(w, r)
+	returned = true
 }

@@ -16,7 +16,6 @@ import (
 
 	"rlserver/client"
 	"rlserver/engine/enginetest"
-	"rlserver/internal/resptest"
 )
 
 func TestNoOptionsIsSixtyAMinuteForEachCaller(t *testing.T) {
@@ -199,7 +198,7 @@ func TestErrorNeverReachesTheHandlerOrTheCaller(t *testing.T) {
 }
 
 func TestOutageFollowsTheFallback(t *testing.T) {
-	c := newClient(t, client.Options{URL: "redis://127.0.0.1:" + resptest.FreePort(t), Clock: new(enginetest.Clock)})
+	c := newClient(t, client.Options{URL: "redis://" + deadAddress(t), Clock: new(enginetest.Clock)})
 	for fallback, want := range map[client.Fallback][]string{
 		client.FailOpen:   {"200 ", "200 "},
 		client.FailClosed: {"429 1", "429 1"},

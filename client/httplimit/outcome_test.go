@@ -18,7 +18,6 @@ import (
 	"rlserver/client"
 	"rlserver/engine/enginetest"
 	"rlserver/internal/limitheader"
-	"rlserver/internal/resptest"
 )
 
 var checkPassword = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -52,7 +51,7 @@ func login(h http.Handler, address, account, password string) string {
 }
 
 func TestGoodLoginCostsNothingAndForgivesNothing(t *testing.T) {
-	for name, url := range map[string]string{"embedded": "", "outage": "redis://127.0.0.1:" + resptest.FreePort(t)} {
+	for name, url := range map[string]string{"embedded": "", "outage": "redis://" + deadAddress(t)} {
 		h := loginLimits(t, newClient(t, client.Options{URL: url, Clock: new(enginetest.Clock)})).Wrap(checkPassword)
 		assert.Equal(t, "401, 2 of 3", login(h, "192.0.2.1", "victim", "wrong"), name)
 		assert.Equal(t, "401, 1 of 3", login(h, "192.0.2.1", "victim", "wrong"), name)

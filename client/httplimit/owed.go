@@ -3,6 +3,7 @@ package httplimit
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync"
 	"time"
 
@@ -20,6 +21,8 @@ const (
 	retryPause = 100 * time.Millisecond
 )
 
+var errTooManyOwed = fmt.Errorf("%d others are already waiting for the server to come back", maxOwed)
+
 type owedSettlement struct {
 	send     func() error
 	giveUpAt time.Time
@@ -35,6 +38,7 @@ func (m *Middleware) settleLater(send func() error) {
 	m.owed.mu.Lock()
 	defer m.owed.mu.Unlock()
 	if len(m.owed.queue) == maxOwed {
+		m.logSettleError(context.Background(), errTooManyOwed)
 		return
 	}
 	owed := owedSettlement{send, time.Now().Add(refundableFor)}

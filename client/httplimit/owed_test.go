@@ -1,9 +1,11 @@
 package httplimit
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"io"
+	"log/slog"
 	"net/http"
 	"slices"
 	"sync"
@@ -15,7 +17,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"rlserver/client"
-	"rlserver/internal/resptest"
 )
 
 // A ledger is a go-redis hook that stands in for a server. It admits every call.
@@ -30,7 +31,7 @@ type ledger struct {
 func newLedger(t *testing.T) (*ledger, *client.Client) {
 	t.Helper()
 	l := &ledger{charged: make(map[any][]any)}
-	server := redis.NewClient(&redis.Options{Addr: "127.0.0.1:" + resptest.FreePort(t)})
+	server := redis.NewClient(&redis.Options{Addr: deadAddress(t)})
 	server.AddHook(l)
 	t.Cleanup(func() { assert.NoError(t, server.Close()) })
 	return l, newClient(t, client.Options{Redis: server, Timeout: time.Minute})
@@ -131,7 +132,7 @@ func TestAnOutageOnlyDelaysAFinish(t *testing.T) {
 }
 
 func TestOwedRefundsAreBoundedAndEndWithTheClient(t *testing.T) {
-	limits, err := client.New(client.Options{URL: "redis://127.0.0.1:" + resptest.FreePort(t)})
+	limits, err := client.New(client.Options{URL: "redis://" + deadAddress(t)})
 	require.NoError(t, err)
 	m := loginLimits(t, limits)
 	h := m.Wrap(checkPassword)
@@ -139,6 +140,11 @@ func TestOwedRefundsAreBoundedAndEndWithTheClient(t *testing.T) {
 		login(h, "192.0.2.1", "ada", "right")
 	}
 	assert.Equal(t, maxOwed, m.refundsOwed())
+	var log bytes.Buffer
+	full := newMiddleware(t, Options{Logger: slog.New(slog.NewTextHandler(&log, nil))})
+	full.owed.queue = make([]owedSettlement, maxOwed)
+	full.settleLater(func() error { return nil })
+	assert.Contains(t, log.String(), "was not recorded", "what is dropped is logged")
 	require.NoError(t, limits.Close())
 	assert.Eventually(t, func() bool { return m.refundsOwed() == 0 }, time.Minute, 5*time.Millisecond)
 }

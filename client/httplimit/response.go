@@ -25,17 +25,12 @@ type response struct {
 	committed, hijacked bool
 }
 
-// serve calls the handler.
-func (w *response) serve(next http.Handler, r *http.Request) {
-	returned := false
-	defer func() {
-		w.commit(noStatus)
-		if w.exchange != nil {
-			w.exchange.end(w.ResponseWriter.Header(), returned && !w.hijacked)
-		}
-	}()
-	next.ServeHTTP(w, r)
-	returned = true
+// end is called when the handler has returned, or after a panic.
+func (w *response) end(returned bool) {
+	w.commit(noStatus)
+	if w.exchange != nil {
+		w.exchange.end(w.ResponseWriter.Header(), returned && !w.hijacked)
+	}
 }
 
 // commit settles the reservations and finalizes the limit headers, once.

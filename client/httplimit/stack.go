@@ -9,9 +9,9 @@ import (
 	"rlserver/client"
 )
 
-// An exhausted is a charge that was admitted and exhausted its limit. If an inner
-// limit refuses the request, a retry has to wait for both. So these form a list,
-// which inner middlewares find in the request's context.
+// An exhausted is an admitted charge that used up its limit. If an inner middleware
+// then refuses the request, Retry-After must allow for both limits. So these charges
+// form a linked list, which inner middlewares find in the request's context.
 type exhausted struct {
 	charge
 	decision client.Decision

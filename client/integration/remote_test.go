@@ -1,12 +1,12 @@
-package client
+package integration
 
 import (
 	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 
+	"rlserver/client"
 	"rlserver/internal/resptest"
 )
 
@@ -22,10 +22,10 @@ func TestCallMovesOnOnlyIfItDidNotRun(t *testing.T) {
 		"-OOM the leader is full\r\n":            {true, 3, 0},
 	} {
 		var first, second atomic.Int64
-		l := newClient(t, Options{URLs: []string{
+		l := newClient(t, client.Options{URLs: []string{
 			"redis://" + startFake(t, func([]string) string { first.Add(1); return reply }),
 			"redis://" + startFake(t, func([]string) string { second.Add(1); return admitted }),
-		}}).MustLimiter("p", Sliding(5, "1m"))
+		}}).MustLimiter("p", client.Sliding(5, "1m"))
 		assert.Equal(t, want.degraded, allow(t, l, "k").Degraded, reply)
 		allow(t, l, "k")
 		allow(t, l, "k")
@@ -36,22 +36,6 @@ func TestCallMovesOnOnlyIfItDidNotRun(t *testing.T) {
 
 func TestNodeThatIsDownCostsNoDecision(t *testing.T) {
 	url := "redis://127.0.0.1:" + resptest.FreePort(t) + "," + startFake(t, func([]string) string { return admitted })
-	assert.NoError(t, allow(t, newClient(t, Options{URL: url}).MustLimiter("p", Sliding(5, "1m")), "k").Cause)
-	assert.NoError(t, newClient(t, Options{URL: url}).Ping(t.Context()))
-}
-
-func TestURLNamesSeveralNodes(t *testing.T) {
-	nodes, err := parseURLs([]string{"rediss://:a,b@one:1,[::1]:2,three/4"})
-	require.NoError(t, err)
-	require.Len(t, nodes, 3)
-	for i, addr := range []string{"one:1", "[::1]:2", "three:6379"} {
-		assert.Equal(t, addr, nodes[i].Addr)
-		assert.Equal(t, "a,b", nodes[i].Password)
-		assert.Equal(t, 4, nodes[i].DB)
-		assert.NotNil(t, nodes[i].TLSConfig)
-	}
-	for _, url := range []string{"", "redis://one,", "redis://one,redis://:hunter2@two", "redis://:1,hunter2/@one"} {
-		_, err := parseURLs([]string{url})
-		assert.ErrorIs(t, err, errURLForm, url)
-	}
+	assert.NoError(t, allow(t, newClient(t, client.Options{URL: url}).MustLimiter("p", client.Sliding(5, "1m")), "k").Cause)
+	assert.NoError(t, newClient(t, client.Options{URL: url}).Ping(t.Context()))
 }

@@ -1,6 +1,6 @@
 //go:build unix
 
-package client
+package integration
 
 import (
 	"crypto/tls"
@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"rlserver/client"
 	"rlserver/internal/resptest"
 )
 
@@ -27,7 +28,7 @@ func TestClosedTLSConnectionIsNotUsed(t *testing.T) {
 			})
 		}
 	}()
-	l := newClient(t, Options{URL: "rediss://" + listener.Addr().String() + "?skip_verify=true"}).MustLimiter("p", Sliding(5, "1m"))
+	l := newClient(t, client.Options{URL: "rediss://" + listener.Addr().String() + "?skip_verify=true"}).MustLimiter("p", client.Sliding(5, "1m"))
 	for range 2 {
 		require.NoError(t, allow(t, l, "k").Cause)
 		require.NoError(t, allow(t, l, "k").Cause)

@@ -1,6 +1,6 @@
 //go:build unix
 
-package client
+package integration
 
 import (
 	"errors"
@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"rlserver/client"
 	"rlserver/internal/resptest"
 )
 
@@ -28,7 +29,7 @@ func (p *process) addr() string { return "127.0.0.1:" + p.port }
 
 func (p *process) start() {
 	p.Process = resptest.Start(p.t, exec.CommandContext(p.t.Context(), p.program, append([]string{"--port", p.port}, p.flags...)...))
-	require.Equal(p.t, "+PONG", p.Dial("tcp", p.addr()).Do("PING"))
+	require.Regexp(p.t, `^(\+PONG|-NOAUTH)`, p.Dial("tcp", p.addr()).Do("PING"))
 }
 
 func (p *process) signal(s syscall.Signal) { require.NoError(p.t, p.Cmd.Process.Signal(s)) }
@@ -58,7 +59,7 @@ func buildServer(t *testing.T) (program string) {
 
 func TestRealServer(t *testing.T) {
 	program := buildServer(t)
-	for name, scenario := range map[string]func(*testing.T, *process, func(Options) *Limiter){
+	for name, scenario := range map[string]func(*testing.T, *process, func(client.Options) *client.Limiter){
 		"started late":                startedLate,
 		"killed and restarted":        killedAndRestarted,
 		"restarted between calls":     restartedBetweenCalls,
@@ -67,37 +68,39 @@ func TestRealServer(t *testing.T) {
 		"paused and resumed":          pausedAndResumed,
 	} {
 		t.Run(name, func(t *testing.T) {
-			eachConnection(t, func(t *testing.T, to func(string, Options) *Client) {
+			eachConnection(t, func(t *testing.T, to func(string, client.Options) *client.Client) {
 				p := &process{t: t, program: program, port: resptest.FreePort(t)}
-				scenario(t, p, func(opts Options) *Limiter { return to(p.addr(), opts).MustLimiter("p", Sliding(1000, "1h")) })
+				scenario(t, p, func(opts client.Options) *client.Limiter {
+					return to(p.addr(), opts).MustLimiter("p", client.Sliding(1000, "1h"))
+				})
 			})
 		})
 	}
 }
 
 // requireOutage makes calls that would take 100 s if each waited out its timeout.
-func requireOutage(t *testing.T, l *Limiter) {
+func requireOutage(t *testing.T, l *client.Limiter) {
 	t.Helper()
 	start := time.Now()
 	for range 100 * time.Second / brief {
 		d := allow(t, l, "k")
 		require.True(t, d.Allowed)
-		require.ErrorIs(t, d.Cause, ErrUnavailable)
+		require.ErrorIs(t, d.Cause, client.ErrUnavailable)
 		require.Less(t, time.Since(start), patience)
 	}
 }
 
-func startedLate(t *testing.T, p *process, limiter func(Options) *Limiter) {
-	l := limiter(Options{Timeout: brief})
+func startedLate(t *testing.T, p *process, limiter func(client.Options) *client.Limiter) {
+	l := limiter(client.Options{Timeout: brief})
 	requireOutage(t, l)
 	p.start()
 	assert.Equal(t, int64(1000), served(t, l, "k").Remaining, "nothing is replayed")
 }
 
-func killedAndRestarted(t *testing.T, p *process, limiter func(Options) *Limiter) {
+func killedAndRestarted(t *testing.T, p *process, limiter func(client.Options) *client.Limiter) {
 	var log logBuffer
 	p.start()
-	l := limiter(Options{Timeout: brief, Logger: log.logger()})
+	l := limiter(client.Options{Timeout: brief, Logger: log.logger()})
 	served(t, l, "k")
 	p.kill()
 	requireOutage(t, l)
@@ -106,18 +109,18 @@ func killedAndRestarted(t *testing.T, p *process, limiter func(Options) *Limiter
 	assert.Regexp(t, "WARN.*unavailable.*\n.*INFO.*answers again", log.String())
 }
 
-func restartedBetweenCalls(t *testing.T, p *process, limiter func(Options) *Limiter) {
+func restartedBetweenCalls(t *testing.T, p *process, limiter func(client.Options) *client.Limiter) {
 	p.start()
-	l := limiter(Options{})
+	l := limiter(client.Options{})
 	allow(t, l, "k")
 	p.kill()
 	p.start()
 	assert.NoError(t, allow(t, l, "k").Cause, "the first call is decided")
 }
 
-func pausedAndResumed(t *testing.T, p *process, limiter func(Options) *Limiter) {
+func pausedAndResumed(t *testing.T, p *process, limiter func(client.Options) *client.Limiter) {
 	p.start()
-	l := limiter(Options{Timeout: brief})
+	l := limiter(client.Options{Timeout: brief})
 	served(t, l, "k")
 	p.pause()
 	requireOutage(t, l)

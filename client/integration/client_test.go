@@ -1,8 +1,7 @@
-package client
+package integration
 
 import (
 	"crypto/tls"
-	"os/exec"
 	"strings"
 	"testing"
 
@@ -10,21 +9,13 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"rlserver/client"
 	"rlserver/internal/resptest"
 	"rlserver/internal/service"
 )
 
-func TestLinksNothingOfTheServer(t *testing.T) {
-	out, err := exec.CommandContext(t.Context(), "go", "list", "-deps", "./...").Output()
-	require.NoError(t, err)
-	require.Contains(t, strings.Fields(string(out)), "rlserver/engine")
-	for _, unwanted := range []string{"pebble", "prometheus", "raft", "lua", "rlserver/server"} {
-		assert.NotContains(t, string(out), unwanted)
-	}
-}
-
 func TestInvalidOptionsNameTheCause(t *testing.T) {
-	for want, opts := range map[string]Options{
+	for want, opts := range map[string]client.Options{
 		"not both":              {URL: "redis://127.0.0.1:7600", Redis: &redis.Client{}},
 		"URL or URLs":           {URL: "redis://a", URLs: []string{"redis://b"}},
 		"different databases":   {URLs: []string{"redis://a/1", "redis://b/2"}},
@@ -32,19 +23,19 @@ func TestInvalidOptionsNameTheCause(t *testing.T) {
 		"invalid rules: line 2": {Rules: "[rules]\nk = 'sliding five 1m'"},
 		"invalid MaxMemory":     {MaxMemory: -1},
 		"invalid timeout":       {Timeout: -1},
-		"invalid fallback":      {Fallback: FailClosed + 1},
+		"invalid fallback":      {Fallback: client.FailClosed + 1},
 		"invalid URL":           {URL: "127.0.0.1:7600"},
 	} {
-		_, err := New(opts)
+		_, err := client.New(opts)
 		assert.ErrorContains(t, err, want)
 	}
 }
 
 func TestSaysOnceThatItCountsInProcess(t *testing.T) {
 	var log logBuffer
-	c := newClient(t, Options{Logger: log.logger()})
-	allow(t, c.MustLimiter("a", Sliding(1, "1m")), "k")
-	allow(t, c.MustLimiter("b", Sliding(1, "1m")), "k")
+	c := newClient(t, client.Options{Logger: log.logger()})
+	allow(t, c.MustLimiter("a", client.Sliding(1, "1m")), "k")
+	allow(t, c.MustLimiter("b", client.Sliding(1, "1m")), "k")
 	assert.Equal(t, 1, strings.Count(log.String(), "\n"))
 	assert.Contains(t, log.String(), "in this process")
 }
@@ -52,8 +43,8 @@ func TestSaysOnceThatItCountsInProcess(t *testing.T) {
 func TestConnectsOnFirstUse(t *testing.T) {
 	s := startServer(t, service.Config{}, nil)
 	r := newRedis(t, &redis.Options{Addr: s.addr})
-	c := newClient(t, Options{Redis: r})
-	l := c.MustLimiter("p", Sliding(1, "1m"))
+	c := newClient(t, client.Options{Redis: r})
+	l := c.MustLimiter("p", client.Sliding(1, "1m"))
 	assert.Zero(t, r.PoolStats().TotalConns)
 	assert.NoError(t, allow(t, l, "k").Cause)
 
@@ -65,34 +56,34 @@ func TestPasswordIsCheckedAndNeverShown(t *testing.T) {
 	s := startServer(t, service.Config{Password: "hunter/2"}, nil)
 	var log logBuffer
 	for credentials, want := range map[string]string{"": "NOAUTH", ":hunter3@": "WRONGPASS", "ada:hunter%2F2@": "WRONGPASS"} {
-		c := newClient(t, Options{URL: "redis://" + credentials + s.addr, Logger: log.logger()})
+		c := newClient(t, client.Options{URL: "redis://" + credentials + s.addr, Logger: log.logger()})
 		for range 3 {
-			d, err := c.MustLimiter("p", Sliding(1, "1m")).Allow(t.Context(), "k")
+			d, err := c.MustLimiter("p", client.Sliding(1, "1m")).Allow(t.Context(), "k")
 			require.ErrorContains(t, err, want)
-			assert.NotErrorIs(t, err, ErrUnavailable)
+			assert.NotErrorIs(t, err, client.ErrUnavailable)
 			assert.NotContains(t, err.Error(), "hunter")
 			assert.Zero(t, d)
 		}
 		assert.ErrorContains(t, c.Ping(t.Context()), want)
 	}
-	assert.NoError(t, newClient(t, Options{URL: "redis://:hunter%2F2@" + s.addr}).Ping(t.Context()))
+	assert.NoError(t, newClient(t, client.Options{URL: "redis://:hunter%2F2@" + s.addr}).Ping(t.Context()))
 
-	down := newClient(t, Options{URL: "redis://:hunter2@127.0.0.1:" + resptest.FreePort(t), Logger: log.logger()})
+	down := newClient(t, client.Options{URL: "redis://:hunter2@127.0.0.1:" + resptest.FreePort(t), Logger: log.logger()})
 	err := down.Ping(t.Context())
-	require.ErrorIs(t, err, ErrUnavailable)
+	require.ErrorIs(t, err, client.ErrUnavailable)
 	assert.NotContains(t, err.Error()+log.String(), "hunter")
 }
 
 func TestTLS(t *testing.T) {
 	cert := resptest.NewCertificate(t)
 	s := startServer(t, service.Config{}, &tls.Config{Certificates: []tls.Certificate{cert.Pair}})
-	for _, opts := range []Options{
+	for _, opts := range []client.Options{
 		{URL: "rediss://" + s.addr + "?skip_verify=true"},
 		{Redis: newRedis(t, &redis.Options{Addr: s.addr, TLSConfig: &tls.Config{RootCAs: cert.Pool}})},
 	} {
-		assert.NoError(t, allow(t, newClient(t, opts).MustLimiter("p", Sliding(5, "1m")), "k").Cause)
+		assert.NoError(t, allow(t, newClient(t, opts).MustLimiter("p", client.Sliding(5, "1m")), "k").Cause)
 	}
 
-	_, err := newClient(t, Options{URL: "rediss://" + s.addr}).MustLimiter("p", Sliding(5, "1m")).Allow(t.Context(), "k")
+	_, err := newClient(t, client.Options{URL: "rediss://" + s.addr}).MustLimiter("p", client.Sliding(5, "1m")).Allow(t.Context(), "k")
 	assert.ErrorContains(t, err, "certificate", "an untrusted server is a mistake, not an outage")
 }

@@ -1,6 +1,6 @@
 //go:build unix
 
-package client
+package integration
 
 import (
 	"os"
@@ -13,13 +13,15 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"rlserver/client"
 )
 
 // floodOfABusyApplication makes the client's first calls while each turn in the
 // run queue takes longer than the timeout.
-func floodOfABusyApplication(t *testing.T, p *process, limiter func(Options) *Limiter) {
+func floodOfABusyApplication(t *testing.T, p *process, limiter func(client.Options) *client.Limiter) {
 	p.start()
-	l := limiter(Options{Timeout: DefaultTimeout})
+	l := limiter(client.Options{Timeout: client.DefaultTimeout})
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
 
 	var (
@@ -35,9 +37,9 @@ func floodOfABusyApplication(t *testing.T, p *process, limiter func(Options) *Li
 			}
 		})
 	}
-	for range 2 * maxBatch {
+	for range 2048 { // two full batches
 		callers.Go(func() {
-			d, err := l.Allow(t.Context(), "k", Cost(200))
+			d, err := l.Allow(t.Context(), "k", client.Cost(200))
 			if assert.NoError(t, err) && d.Allowed {
 				admitted.Add(1)
 			}
@@ -55,9 +57,9 @@ func floodOfABusyApplication(t *testing.T, p *process, limiter func(Options) *Li
 
 // applicationStopped stops this process for longer than the timeout, during a
 // call. The server, which was holding the call up, resumes just after it.
-func applicationStopped(t *testing.T, p *process, limiter func(Options) *Limiter) {
+func applicationStopped(t *testing.T, p *process, limiter func(client.Options) *client.Limiter) {
 	p.start()
-	l := limiter(Options{Timeout: 2 * brief})
+	l := limiter(client.Options{Timeout: 2 * brief})
 	served(t, l, "k")
 	p.pause()
 	const script = `sleep 0.1; kill -STOP $0; sleep 0.6; kill -CONT $0; sleep 0.02; kill -CONT $1`

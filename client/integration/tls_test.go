@@ -1,4 +1,4 @@
-package client
+package integration
 
 import (
 	"crypto/tls"
@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"rlserver/client"
 	"rlserver/internal/resptest"
 	"rlserver/internal/service"
 )
@@ -27,7 +28,7 @@ func TestMistakeThatOutlastsTheTimeoutIsAnErrorUntilMended(t *testing.T) {
 		return &tls.CertificateVerificationError{Err: assert.AnError}
 	}}
 	own := newRedis(t, &redis.Options{Addr: s.addr, TLSConfig: slowToDistrust, DialerRetries: 1})
-	l := newClient(t, Options{Redis: own, Timeout: brief}).MustLimiter("p", Sliding(5, "1m"))
+	l := newClient(t, client.Options{Redis: own, Timeout: brief}).MustLimiter("p", client.Sliding(5, "1m"))
 	require.EventuallyWithT(t, func(c *assert.CollectT) {
 		_, err := l.Allow(t.Context(), "k")
 		assert.ErrorIs(c, err, assert.AnError)
@@ -38,9 +39,9 @@ func TestMistakeThatOutlastsTheTimeoutIsAnErrorUntilMended(t *testing.T) {
 
 func TestPlainTextOnATLSPortIsAMistake(t *testing.T) {
 	s := startServer(t, service.Config{}, &tls.Config{Certificates: []tls.Certificate{resptest.NewCertificate(t).Pair}})
-	eachConnection(t, func(t *testing.T, to func(string, Options) *Client) {
-		assert.ErrorContains(t, to(s.addr, Options{}).Ping(t.Context()), "rediss://")
-		l := to(s.addr, Options{}).MustLimiter("p", Sliding(5, "1m"))
+	eachConnection(t, func(t *testing.T, to func(string, client.Options) *client.Client) {
+		assert.ErrorContains(t, to(s.addr, client.Options{}).Ping(t.Context()), "rediss://")
+		l := to(s.addr, client.Options{}).MustLimiter("p", client.Sliding(5, "1m"))
 		var calls sync.WaitGroup
 		for range 20 {
 			calls.Go(func() {

@@ -1,0 +1,25 @@
+package client
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+func TestBuiltLimitEqualsTheWrittenOne(t *testing.T) {
+	for written, built := range map[Limit]Limit{
+		"100/minute":                          Sliding(100, time.Minute),
+		" 5 PER 15 minutes lockout 1h":        Sliding(5, "15 m").Lockout(time.Hour),
+		"10k/month of Tokens keep 35d":        Fixed(10_000, Month).Of("tokens").Keep(35 * 24 * time.Hour),
+		"fixed 9 year month 4 day 6 at 09:30": Fixed(9, Year).BillingMonth(time.April).BillingDay(6).At(9, 30),
+		"fixed 9 week day 7":                  Fixed(9, Week).Weekday(time.Sunday),
+	} {
+		want, err := written.parse()
+		require.NoError(t, err)
+		got, err := built.parse()
+		require.NoError(t, err)
+		assert.Equal(t, want, got)
+	}
+}
