@@ -8,7 +8,7 @@ import (
 	"fmt"
 	"net"
 	"os"
-	"runtime"
+	"runtime/debug"
 	"strconv"
 	"time"
 
@@ -94,7 +94,7 @@ func serveGRPCFloor(port int) error {
 			CurrentLimit: &rls.RateLimitResponse_RateLimit{RequestsPerUnit: envoyQuota, Unit: rls.RateLimitResponse_RateLimit_DAY},
 		}},
 	}})
-	defer runtime.KeepAlive(make([]byte, envoy.BallastBytes))
+	debug.SetGCPercent(800) // as rlserver does while its heap is small
 	return server.Serve(l)
 }
 

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"log/slog"
 	"net/http"
 
@@ -31,8 +30,5 @@ func serveAPI(e *endpoint, svc *service.Service, envoyJSON http.Handler, logger 
 			commands.ServeHTTP(w, r)
 		}
 	})
-	ctx, cancel := context.WithCancel(context.Background())
-	srv.RegisterOnShutdown(cancel)
-	go collectLessOften(ctx)
 	return serveHTTP(e, srv, logger)
 }

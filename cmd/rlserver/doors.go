@@ -37,8 +37,8 @@ type doors struct {
 	envoy     *envoyDoor
 }
 
-// openDoors listens for everything that opts ask for, or nothing.
-func openDoors(_ context.Context, opts *options, tlsConfig *tls.Config, config *service.Config) (d doors, err error) {
+// openDoors listens on every door that opts ask for. After an error, none is left open.
+func openDoors(ctx context.Context, opts *options, tlsConfig *tls.Config, config *service.Config) (d doors, err error) {
 	if opts.EnvoyConfig != "" {
 		if d.envoy, err = openEnvoy(opts, config); err != nil {
 			return d, err
@@ -49,6 +49,8 @@ func openDoors(_ context.Context, opts *options, tlsConfig *tls.Config, config *
 	}
 	if err != nil {
 		d.close()
+	} else if d.api != nil || d.grpc != nil {
+		go collectLessOften(ctx)
 	}
 	return d, err
 }

@@ -2,8 +2,8 @@ package envoy
 
 import (
 	"context"
-	"errors"
 	"net"
+	"runtime"
 	"sync"
 	"time"
 
@@ -14,13 +14,17 @@ import (
 )
 
 const (
-	// streamBytes is what a call takes while it waits, with its goroutine.
-	streamBytes = 8 << 10
-	// uncountedBytes is the part of connectionBytes that is for messages on their way in.
-	uncountedBytes = 64 << 10
+	// streamBytes is what a call takes while it is under way, with its goroutine.
+	streamBytes = 12 << 10
+	// uncountedBytes is the part of connectionBytes that is for calls. It holds one.
+	uncountedBytes = 16 << 10
+	// startBytes is about the least that starts a call: its headers, compressed.
+	startBytes = 32
+	// readBytes is the size of grpc-go's read buffer. It is small, so that one read starts few calls.
+	readBytes = 4 << 10
+	// shortReadBytes is the most that a connection with little under way reads without asking for memory.
+	shortReadBytes = 512
 )
-
-var errShortOfMemory = errors.New("the server has no memory for the messages of this connection")
 
 type listener struct {
 	net.Listener
@@ -38,8 +42,12 @@ func (l listener) Accept() (net.Conn, error) {
 	return c, nil
 }
 
-// A conn bounds the memory and the time that messages take to arrive. grpc-go bounds
-// neither: it buffers a part of a message on every stream, for as long as the client likes.
+// A conn bounds the memory of its calls, and the time that their messages take to arrive.
+// grpc-go bounds neither: it starts a goroutine for every call that it reads, and buffers
+// a part of a message on every stream for as long as the client likes.
+//
+// When memory is short, a conn stops reading until calls have finished. Failing them
+// instead would have Envoy admit their requests.
 type conn struct {
 	net.Conn
 	server  *Server
@@ -47,10 +55,15 @@ type conn struct {
 	account *budget.Account
 
 	mu sync.Mutex
+	// claim is for buffered, the calls that are waiting or deciding, and reserved.
+	claim budget.Claim
 	// buffered is what has been read since no call was waiting for its message, less the
 	// messages that have arrived. So it is at least what grpc-go holds.
 	buffered int
-	claim    budget.Claim
+	// reserved is for the calls in the last read, until their handlers have started.
+	reserved int
+	// deciding counts the calls that have their messages, and no answer yet.
+	deciding int
 	// waiting counts the calls whose messages have not arrived, by the period in which they
 	// began: this one or the last. So they need one timer, and not one each.
 	waiting [2]int
@@ -58,7 +71,7 @@ type conn struct {
 	timing  bool
 }
 
-// A connAddr lets a handler find its conn, since addresses are all that it is told of one.
+// A connAddr lets a handler find its conn, since grpc-go tells it only the addresses.
 type connAddr struct {
 	net.Addr
 	conn *conn
@@ -71,52 +84,89 @@ func connOf(ctx context.Context) *conn {
 	return client.LocalAddr.(connAddr).conn
 }
 
+// Read returns once there is memory for the calls in what it has read.
 func (c *conn) Read(p []byte) (int, error) {
-	n, err := c.Conn.Read(p)
-	if !c.noteRead(n) {
-		c.drop("there is no memory for its messages: raise --maxmemory")
-		return 0, errShortOfMemory
+	if c.reserved > 0 { // only Read changes it
+		if c.reserved > maxStreams/4*streamBytes || c.account.Pool().Tight() {
+			runtime.Gosched() // so that the handlers start, and count themselves
+		}
+		c.change(func() { c.reserved = 0 })
 	}
+	n, err := c.Conn.Read(p)
+
+	var needed int
+	c.change(func() {
+		if c.waiting == [2]int{} {
+			c.buffered = 0
+		}
+		c.buffered += n
+		needed = c.needed()
+	})
+	if n == 0 || n <= shortReadBytes && needed == 0 {
+		return n, err
+	}
+	room := c.account.NewClaim()
+	defer room.Set(0)
+	if needed > room.Most() {
+		c.drop("there is no memory for its messages: raise --maxmemory")
+		return 0, budget.ErrTooLarge
+	}
+	if err := room.Await(min(1+n/startBytes, maxStreams) * streamBytes); err != nil {
+		return 0, err
+	}
+	c.change(func() { c.reserved = room.Bytes() })
 	return n, err
 }
 
-// noteRead reports whether there is room for n more bytes.
-func (c *conn) noteRead(n int) bool {
+// needed returns the size of the claim. It is called with c.mu held.
+func (c *conn) needed() int {
+	return c.reserved + max(0, c.buffered+(c.waiting[0]+c.waiting[1]+c.deciding)*streamBytes-uncountedBytes)
+}
+
+// change runs edit with c.mu held, and then resizes the claim.
+func (c *conn) change(edit func()) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.waiting == [2]int{} {
-		c.buffered = n
-		return true
+	edit()
+	c.account.SetServing(c.deciding > 0)
+	if c.account.Closed() { // there may be no further Read to do this
+		c.claim.Set(c.deciding * streamBytes)
+	} else {
+		c.claim.Set(c.needed())
 	}
-	c.buffered += n
-	return c.claim.TrySet(c.held())
 }
 
-func (c *conn) held() int {
-	return max(0, c.buffered+(c.waiting[0]+c.waiting[1])*streamBytes-uncountedBytes)
+// Close also ends a Read that is waiting for memory.
+func (c *conn) Close() error {
+	c.change(c.account.Close)
+	return c.Conn.Close()
 }
 
-// receive reads the message of a stream into a call.
+// receive reads the message of a stream into a call. Whatever it returns, finish must follow.
 func (c *conn) receive(stream grpc.ServerStream, into *call) error {
-	c.mu.Lock()
-	period := c.period
-	if c.waiting[period]++; !c.timing {
-		c.startPeriod()
-	}
-	c.mu.Unlock()
+	var period int
+	c.change(func() {
+		period = c.period
+		if c.waiting[period]++; !c.timing {
+			c.startPeriod()
+		}
+	})
 
 	into.encoded = into.encoded[:0]
 	err := stream.RecvMsg(into)
 
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.buffered = max(0, c.buffered-len(into.encoded))
-	if c.waiting[period]--; c.waiting == [2]int{} {
-		c.buffered = 0
-	}
-	c.claim.Set(min(c.claim.Bytes(), c.held()))
+	c.change(func() {
+		c.deciding++
+		c.buffered = max(0, c.buffered-len(into.encoded))
+		if c.waiting[period]--; c.waiting == [2]int{} {
+			c.buffered = 0
+		}
+	})
 	return err
 }
+
+// finish gives back the memory of a call.
+func (c *conn) finish() { c.change(func() { c.deciding-- }) }
 
 func (c *conn) startPeriod() {
 	c.timing = true
@@ -136,7 +186,7 @@ func (c *conn) endPeriod() {
 	}
 }
 
-// drop closes the connection. Its calls then fail, and give their memory back.
+// drop closes the connection, which fails its calls.
 func (c *conn) drop(reason string) {
 	c.server.service.shared.Warnings.Warn("dropped a gRPC client: "+reason, "client", c.client)
 	_ = c.Close() // it may be closed already

@@ -31,13 +31,8 @@ const (
 	// idleTimeout ends a connection that has had no call for this long.
 	idleTimeout = time.Hour
 	// connectionBytes is what a connection takes, with its goroutines, buffers and TLS.
-	connectionBytes = 160 << 10
+	connectionBytes = 80 << 10
 )
-
-// BallastBytes is the size of a slice that a Server keeps and never touches, so that
-// this much more garbage may pile up. grpc-go allocates for every call, and keys are not
-// on the Go heap. With so little that is live, the collector would take a quarter of the time.
-const BallastBytes = 24 << 20
 
 // TransportOptions are those that a Server is tuned with; see the table "envoy" of bench.
 func TransportOptions() []grpc.ServerOption {
@@ -45,6 +40,7 @@ func TransportOptions() []grpc.ServerOption {
 	const workers, streamWindow, connectionWindow = 128, 64 << 10, 1 << 20
 	return []grpc.ServerOption{
 		grpc.NumStreamWorkers(workers), grpc.StaticStreamWindowSize(streamWindow), grpc.StaticConnWindowSize(connectionWindow),
+		grpc.ReadBufferSize(readBytes),
 	}
 }
 
@@ -55,9 +51,8 @@ type Server struct {
 	// stopping is closed by stop, when the server begins to drain.
 	stopping chan struct{}
 	stop     func()
-	// arrivalTimeout is the constant, but in tests.
+	// arrivalTimeout is a field so that tests can shorten it.
 	arrivalTimeout time.Duration
-	ballast        []byte
 }
 
 // NewServer returns a Server, whose clients must speak TLS unless tlsConfig is nil.
@@ -73,13 +68,10 @@ func NewServer(service *Service, tlsConfig *tls.Config) *Server {
 	if tlsConfig != nil {
 		options = append(options, grpc.Creds(credentials.NewTLS(tlsConfig)))
 	}
-	s := &Server{
-		service: service, grpc: grpc.NewServer(options...), stopping: make(chan struct{}),
-		arrivalTimeout: arrivalTimeout, ballast: make([]byte, BallastBytes),
-	}
+	s := &Server{service: service, grpc: grpc.NewServer(options...), stopping: make(chan struct{}), arrivalTimeout: arrivalTimeout}
 	s.stop = sync.OnceFunc(func() { close(s.stopping) })
 
-	// Every method is registered as a stream, so that it is we who read its message; see conn.
+	// Every method is registered as a stream, so that conn.receive can watch its message arrive.
 	s.grpc.RegisterService(&grpc.ServiceDesc{
 		ServiceName: serviceName,
 		Streams:     []grpc.StreamDesc{{StreamName: "ShouldRateLimit", Handler: s.shouldRateLimit}},
@@ -126,6 +118,7 @@ func (s *Server) shouldRateLimit(_ any, stream grpc.ServerStream) error {
 	}
 	c := calls.Get().(*call)
 	defer c.release()
+	defer conn.finish()
 	if err := conn.receive(stream, c); err != nil {
 		return err
 	}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/binary"
+	"fmt"
 	"io"
 	"log/slog"
 	"net"
@@ -20,11 +21,13 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/net/http2"
 	"golang.org/x/net/http2/hpack"
+	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc/codes"
 	health "google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/metadata"
 	grpcstatus "google.golang.org/grpc/status"
 
+	"rlserver/engine"
 	"rlserver/internal/acl"
 	"rlserver/internal/resptest"
 	"rlserver/internal/service"
@@ -194,6 +197,39 @@ func TestAMessageThatStallsEndsItsConnection(t *testing.T) {
 	c := dialRaw(t, f.serve(server))
 	c.begin(1, 10)
 	assert.Nil(t, c.await(t, http2.FrameData))
+}
+
+func TestCallsWaitForMemoryAndNoneFails(t *testing.T) {
+	f := newFixture(t, settings{keyBytes: 3 << 20}, "- {key: k, rate_limit: {unit: hour, requests_per_unit: 1000000}}")
+	addr := f.serve(NewServer(f.Service, nil))
+
+	// While the key is locked no call can finish, as with a slow disk.
+	locked, unlock := make(chan struct{}), make(chan struct{})
+	go f.engine.Use("envoy:d:k=a", func(*engine.Tx, engine.Key) error { //nolint:errcheck // it returns this nil
+		close(locked)
+		<-unlock
+		return nil
+	})
+	<-locked
+	const connections = 20
+	var calls errgroup.Group
+	for range connections {
+		client := rls.NewRateLimitServiceClient(f.dial(addr))
+		for range maxStreams {
+			calls.Go(func() error {
+				_, err := client.ShouldRateLimit(t.Context(), requestOf("k=a"))
+				return err
+			})
+		}
+	}
+	pool := f.shared.Memory
+	assert.Eventually(t, func() bool { return pool.Waiting() > connections/2 }, resptest.Patience, time.Millisecond)
+	assert.Less(t, pool.Used(), int64(connections*maxStreams*streamBytes/2))
+	close(unlock)
+
+	require.NoError(t, calls.Wait())
+	f.expect(fmt.Sprint("k=a +0 -> OK ", 1000000-connections*maxStreams))
+	assert.Eventually(t, func() bool { return pool.Used() == 0 }, resptest.Patience, time.Millisecond)
 }
 
 func TestUnfinishedMessagesCountTowardMemory(t *testing.T) {

@@ -52,7 +52,9 @@ func (s *Server) isStopping() bool {
 func receiveName(stream grpc.ServerStream) (string, error) {
 	c := calls.Get().(*call)
 	defer c.release()
-	if err := connOf(stream.Context()).receive(stream, c); err != nil {
+	conn := connOf(stream.Context())
+	defer conn.finish()
+	if err := conn.receive(stream, c); err != nil {
 		return "", err
 	}
 	const maxProbeBytes = 1 << 10
