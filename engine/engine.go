@@ -58,6 +58,7 @@ type Engine struct {
 	pool       store.Pool
 	epochs     epochs
 	generation atomic.Uint64
+	exports    exports
 	txsMade    atomic.Uint32
 	cursorTag  uint64     // see Scan
 	realigning sync.Mutex // held while realigning every key

@@ -2,6 +2,7 @@ package engine_test
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -22,10 +23,11 @@ func anyKey(int, []byte, []byte) error { return nil }
 
 // export returns all the chunks of an export, joined.
 func (f *fixture) export() (chunks []byte) {
-	tx := f.NewTx()
-	for cursor := uint64(0); ; {
-		chunk, _, next := tx.Export(cursor, 4<<10, true)
-		if chunks, cursor = append(chunks, chunk...), next; next == 0 {
+	tx, export := f.NewTx(), f.NewExport(true)
+	for {
+		chunk, _, more, err := export.Next(tx, 4<<10)
+		require.NoError(f.t, err)
+		if chunks = append(chunks, chunk...); !more {
 			return chunks
 		}
 	}
@@ -202,6 +204,82 @@ func TestAnImportLeavesOutWhatHasEndedAndKeepsWhatIsThere(t *testing.T) {
 	assert.Equal(t, engine.Imported{Kept: 2, Expired: 1}, to.mustImport(chunks))
 	assert.Equal(t, []int64{2}, to.used("new"))
 	assert.Equal(t, []int64{5}, to.used("used"))
+}
+
+func TestAKeyThatIsUsedBeforeARestoreStillGetsItsUsagePlanAndBan(t *testing.T) {
+	f := newFixture(t)
+	month := limit.Limit{Algorithm: limit.Fixed, Max: 1000, Calendar: limit.Calendar{Period: limit.Month}, Unit: "tokens"}
+	minute := per(kinds["fixed"], 10, time.Minute)
+	minute.Keep = time.Hour
+	f.charge("k", minute)
+	f.clock.Advance(2 * time.Minute)
+	f.ask("k", limit.Request{Limit: month, Cost: 900})
+	require.NoError(t, f.Use("k", func(tx *engine.Tx, k engine.Key) error {
+		return errors.Join(tx.Acquire(k, &limit.Claim{Max: 5, TTL: time.Hour, Holder: "job", Cost: 1}, new(limit.Decision)),
+			tx.Assign(k, "pro", limit.Forever), tx.Override(k, month, time.Hour), tx.Ban(k, time.Hour))
+	}))
+	chunks := f.export()
+
+	to := newFixture(t)
+	to.clock.Advance(2 * time.Minute)
+	to.ask("k", limit.Request{Limit: month, Cost: 1})
+	assert.Equal(t, engine.Imported{Merged: 1}, to.mustImport(chunks))
+	report := func(tx *engine.Tx, k engine.Key) (any, error) { return tx.Report(k) }
+	assert.Equal(t, f.call("k", report), to.call("k", report))
+	assert.Equal(t, engine.Imported{Kept: 1}, to.mustImport(chunks))
+}
+
+func TestAMergeTakesTheLargerOfEachCountAndCanBeRepeated(t *testing.T) {
+	eachSeed(t, 60, func(t *testing.T, from *fixture, rng *rand.Rand) {
+		to := newFixture(t)
+		feed := to.Lead()
+		long := limit.Request{Limit: per(kinds["sliding"], 5000, 3*time.Second), Cost: 2}
+		share := pick(rng, 2, 10)
+		for range pick(rng, 10, 100, 700) {
+			f := from
+			if rng.IntN(share) == 0 {
+				f = to
+			}
+			f.call("k", randomLimitCall(rng))
+			f.ask("k", long)
+			wait := rng.Int64N(5)
+			from.advanceMs(wait)
+			to.advanceMs(wait)
+		}
+		follower, chunks := to.follower(nextChanges(feed)), from.export()
+		want := to.usedByLimit("k")
+		for l, used := range from.usedByLimit("k") {
+			want[l] = max(want[l], used)
+		}
+		own := to.usedByLimit("k")
+
+		to.mustImport(chunks)
+		for l, used := range to.usedByLimit("k") {
+			if l.Algorithm == limit.Counter { // it takes the larger of each of its two windows
+				assert.True(t, want[l] <= used && used <= want[l]+own[l], "%+v", l)
+				want[l] = used
+			}
+		}
+		assert.Equal(t, want, to.usedByLimit("k"))
+		assert.Equal(t, engine.Imported{Kept: 1}, to.mustImport(chunks))
+		follower.apply(nextChanges(feed))
+		assert.Equal(t, to.dump(), follower.dump())
+		require.True(t, importAndUse(newFixtureAt(t, to.clock.Wall(), 0), to.export()), "its tokens still agree with its counts")
+	})
+}
+
+func (f *fixture) usedByLimit(key string) map[limit.Limit]int64 {
+	used := map[limit.Limit]int64{}
+	require.NoError(f.t, f.Use(key, func(tx *engine.Tx, k engine.Key) error {
+		report, err := tx.Report(k)
+		for _, u := range report.Limits {
+			if u.Limit.Keep = 0; u.Used > 0 {
+				used[u.Limit] = u.Used
+			}
+		}
+		return err
+	}))
+	return used
 }
 
 // fillCollections makes a key of each type but limits, with this many items.

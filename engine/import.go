@@ -15,7 +15,9 @@ import (
 // Imported counts the keys of an import, by what became of them.
 type Imported struct {
 	Added int64
-	// Kept keys were there already, and are as they were.
+	// Merged keys are keys of limits that existed, and got a count, plan or ban that they lacked.
+	Merged int64
+	// Kept keys existed, and are unchanged.
 	Kept int64
 	// Expired keys ended between the export and the import.
 	Expired int64
@@ -23,17 +25,24 @@ type Imported struct {
 
 // Add adds other to i.
 func (i *Imported) Add(other Imported) {
-	i.Added, i.Kept, i.Expired = i.Added+other.Added, i.Kept+other.Kept, i.Expired+other.Expired
+	i.Added += other.Added
+	i.Merged += other.Merged
+	i.Kept += other.Kept
+	i.Expired += other.Expired
 }
+
+// Keys returns how many keys i counts in all.
+func (i *Imported) Keys() int64 { return i.Added + i.Merged + i.Kept + i.Expired }
 
 // An ImportFilter returns why a key must not be imported, or nil. text is the value
 // of a String, and otherwise nil.
 type ImportFilter func(db int, key, text []byte) error
 
 // Import adds the keys in some export chunks, from any engine, and does not trust
-// their bytes. It never changes a key that exists, so it is safe to repeat. It
-// stops at the first key that is malformed, is refused by filter or does not fit,
-// and those before that stay. Private keys are not counted.
+// their bytes. A key of limits that exists is merged, as in [limit.Set.Merge], and any
+// other is kept, so it is safe to repeat. It stops at the first key that is malformed,
+// is refused by filter or does not fit, and those before that stay. Private keys are
+// not counted.
 //
 // The time between the two engines' dates has passed for the keys. If this engine's
 // date is the earlier, none has. Call it outside Run.
@@ -42,13 +51,14 @@ func (tx *Tx) Import(chunks []byte, filter ImportFilter) (counts Imported, err e
 	defer tx.ForgetKeys()
 	var from stamp
 	var at Instant
+	var scratch limit.Set
 	pace := transferPacer()
-	const keysPerReading = 16 // of the clocks
+	const keysPerClockReading = 16
 	untimed := 0
 	err = readExport(chunks, func(rec *record, db int, _ []byte) error {
 		if untimed--; untimed < 0 || rec.op != opValue {
 			pace.yield()
-			at, untimed = tx.engine.Now(), keysPerReading
+			at, untimed = tx.engine.Now(), keysPerClockReading
 		}
 		if rec.op == opStamp {
 			from = rec.stamp
@@ -65,7 +75,7 @@ func (tx *Tx) Import(chunks []byte, filter ImportFilter) (counts Imported, err e
 		}
 		err := filter(db, rec.key.name, text)
 		if err == nil {
-			err = tx.importKey(rec, &from, at, tally)
+			err = tx.importKey(rec, &from, at, &scratch, tally)
 		}
 		if err != nil {
 			return fmt.Errorf("key %s in database %d: %w", ascii.Quote(rec.key.name), db, err)
@@ -86,14 +96,15 @@ func (s *stamp) milli() int64 { return s.nanos / int64(time.Millisecond) }
 // shiftTo returns how far ahead of the stamp's steady clock another is, going by their dates.
 func (s *stamp) shiftTo(at Instant) int64 { return min(at.base.skewMs-s.skewMs, at.milli()-s.milli()) }
 
-// importKey does all that takes time before it locks the key.
-func (tx *Tx) importKey(rec *record, from *stamp, at Instant, counts *Imported) (err error) {
+// importKey decodes and checks a key before it takes the key's lock. A small set of
+// limits is decoded into scratch.
+func (tx *Tx) importKey(rec *record, from *stamp, at Instant, scratch *limit.Set, counts *Imported) (err error) {
 	by := from.shiftTo(at)
 	var limits *limit.Set
 	var v value
 	deadline := rec.number
 	if rec.kind == RateLimit {
-		if limits, err = tx.restoreLimits(rec, from); err != nil {
+		if limits, err = restoreLimits(rec, from, scratch); err != nil {
 			return err
 		}
 		limits.Shift(by, at.milli())
@@ -112,19 +123,18 @@ func (tx *Tx) importKey(rec *record, from *stamp, at Instant, counts *Imported) 
 		switch s := tx.find(rec.key); {
 		case tx.engine.closed:
 			err = ErrClosed
-		case s.Exists():
-			outcome = &counts.Kept
 		case deadline <= tx.now:
 			outcome = &counts.Expired
-		case limits != nil:
+		case s.Exists() && (limits == nil || Type(s.Kind()) != RateLimit):
+			outcome = &counts.Kept
+		case limits == nil:
 			outcome = &counts.Added
+			tx.put(s, rec.kind, deadline, v)
+		default:
 			if skewMs := from.skewMs + by; skewMs != tx.skewMs && !limits.AlignedTo(tx.now, tx.skewMs) {
 				limits.Realign(tx.now, skewMs, tx.skewMs)
 			}
-			tx.storeLimits(s, limits)
-		default:
-			outcome = &counts.Added
-			tx.put(s, rec.kind, deadline, v)
+			outcome, err = tx.addLimits(s, limits, counts)
 		}
 	}
 	var full error
@@ -139,9 +149,27 @@ func (tx *Tx) importKey(rec *record, from *stamp, at Instant, counts *Imported) 
 	return err
 }
 
-func (tx *Tx) restoreLimits(rec *record, from *stamp) (limits *limit.Set, err error) {
+// addLimits stores imported limits in s, or merges them with those that are there.
+// It returns the field of counts that says which.
+func (tx *Tx) addLimits(s *slot, imported *limit.Set, counts *Imported) (outcome *int64, err error) {
+	if !s.Exists() {
+		tx.storeLimits(s, imported)
+		return &counts.Added, nil
+	}
+	outcome = &counts.Kept
+	err = tx.withLimits(s.key, func(limits *limit.Set) (bool, error) {
+		changed, err := limits.Merge(imported, tx.now)
+		if changed {
+			outcome = &counts.Merged
+		}
+		return changed, err
+	})
+	return outcome, err
+}
+
+func restoreLimits(rec *record, from *stamp, scratch *limit.Set) (limits *limit.Set, err error) {
 	now := from.milli()
-	if limits = &tx.limits; rec.op == opValue {
+	if limits = scratch; rec.op == opValue {
 		err = limits.RestoreShort(rec.contents, rec.number, now)
 	} else {
 		limits = new(limit.Set)

@@ -58,6 +58,9 @@ func (tx *Tx) Rename(from, to Key) (bool, error) {
 	if !s.Exists() || from.Equal(to) {
 		return s.Exists(), nil
 	}
+	tx.exportBeforeRename(from)
+	tx.exportBeforeRename(to)
+	s = tx.find(from)
 	t, deadline, v := Type(s.Kind()), s.Deadline(), tx.copyValue(s)
 	tx.remove(s)
 	if s = tx.find(to); t == RateLimit {

@@ -45,7 +45,7 @@ func TestImportCopiesEveryTypeFromRedisWithItsExpiry(t *testing.T) {
 
 	log, code := importFrom(t, to, "redis://reader:hunter2@"+redis.addr(), "--match", "l:*")
 	require.Zero(t, code, log)
-	assert.Equal(t, "imported 6022 keys; kept 0 that the server already had; 0 had expired\n", log)
+	assert.Equal(t, "imported 6022 keys: 6022 added, 0 merged, 0 kept as the server had them, 0 expired\n", log)
 	for _, db := range []string{"0", "15"} {
 		p.call("SELECT", db)
 		assert.Equal(t, "0", p.ours.Do("EXISTS other"))
@@ -89,7 +89,7 @@ func TestImportNamesTheKeysOfRedisThatItCannotTake(t *testing.T) {
 	for _, want := range []string{
 		`'stream\x1b' in database 0: a key of type stream`, "'large' in database 0: it holds a value of over 4 MiB", "'large element'",
 		"kkk...' in database 0: key is longer than 4096", "'fields' in database 0: its fields expire", "'far' in database 16",
-		"imported 1 key;", "6 keys could not be copied",
+		"imported 1 key: 1 added", "6 keys could not be copied",
 	} {
 		assert.Contains(t, log, want)
 	}

@@ -51,6 +51,6 @@ func TestATerminalGetsAProgressBarAndNoExport(t *testing.T) {
 	assert.Equal(t, 1, code)
 
 	shown, code = onTerminal(t, `"$0" export`+url+` > file && "$0" import`+url+` < file`)
-	assert.Regexp(t, `(?s)exporting +\d+%.*\rexported 1 key.*importing +\d+%.*\rimported 0 keys`, shown)
+	assert.Regexp(t, `(?s)exporting +\d+%.*\rexported 1 key.*importing +\d+%.*\rimported 1 key`, shown)
 	assert.Zero(t, code)
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"context"
 	"io"
 	"os"
 	"os/exec"
@@ -62,14 +63,33 @@ func TestExportAndImportTellTheTruth(t *testing.T) {
 
 	to.Do("FLUSHALL")
 	_, log, code = runTool(t, openFileOf(t, file), "import", toURL)
-	assert.Equal(t, "imported 4 keys; kept 0 that the server already had; 0 had expired\n", log)
+	assert.Equal(t, "imported 4 keys: 4 added, 0 merged, 0 kept as the server had them, 0 expired\n", log)
 	assert.Zero(t, code)
 
 	assert.Regexp(t, `^\[1 100 5 `, to.Do("RL.FIXED org:1 100 1h COST 5"))
 	_, log, code = runTool(t, bytes.NewReader(file), "import", toURL)
-	assert.Equal(t, "imported 0 keys; kept 4 that the server already had; 0 had expired\n", log)
+	assert.Equal(t, "imported 4 keys: 0 added, 0 merged, 4 kept as the server had them, 0 expired\n", log)
 	assert.Zero(t, code)
 	assert.Regexp(t, `^\[1 100 4 `, to.Do("RL.FIXED org:1 100 1h"))
+}
+
+func TestOneInterruptEndsAnExportWhoseReaderHasStalled(t *testing.T) {
+	port := resptest.FreePort(t)
+	start(t, "--port", port).Dial("tcp", loopback(port)).Call("SET", "k", strings.Repeat("x", 2<<20))
+	var log strings.Builder
+	ctx, cancel := context.WithTimeout(t.Context(), resptest.Patience)
+	defer cancel()
+	cmd := exec.CommandContext(ctx, os.Args[0], "export", "redis://"+loopback(port))
+	cmd.Env, cmd.Stderr = []string{"TEST_RUNS_MAIN=1"}, &log
+	file, err := cmd.StdoutPipe()
+	require.NoError(t, err)
+	require.NoError(t, cmd.Start())
+	_, err = file.Read(make([]byte, 1))
+	require.NoError(t, err)
+
+	require.NoError(t, cmd.Process.Signal(os.Interrupt))
+	assert.EqualError(t, cmd.Wait(), "exit status 1")
+	assert.Contains(t, log.String(), "interrupted")
 }
 
 func TestExportAndImportNameTheirErrorsAndNoPassword(t *testing.T) {

@@ -19,7 +19,10 @@ const importDescription = `Add the keys of an export, or of a running Redis, to 
     rlserver import redis://localhost < counts.rl
     rlserver import redis://localhost --from redis://old-redis --match 'limit:*'
 
-A key that is already there is kept as it is, so it is safe to run this again.
+A rate-limit key that is already there gets the larger of each count, and any plan,
+override or ban that it lacks. Any other key that is already there is kept as it is.
+So it is safe to run this again.
+
 The exit status is 0 once every key is durable, 3 if some of Redis's keys could
 not be copied, and 1 if the import failed.`
 
@@ -68,7 +71,8 @@ func importKeys(ctx context.Context, args []string) error {
 	if progress.clear(); err != nil {
 		return fmt.Errorf("%w; %s", err, takenBefore(err, counts))
 	}
-	fmt.Fprintf(os.Stderr, "imported %s; kept %d that the server already had; %d had expired\n", countOfKeys(counts.Added), counts.Kept, counts.Expired)
+	fmt.Fprintf(os.Stderr, "imported %s: %d added, %d merged, %d kept as the server had them, %d expired\n",
+		countOfKeys(counts.Keys()), counts.Added, counts.Merged, counts.Kept, counts.Expired)
 	if leftOut > 0 {
 		return fmt.Errorf("%s %w", countOfKeys(leftOut), errKeysLeftOut)
 	}
@@ -78,11 +82,12 @@ func importKeys(ctx context.Context, args []string) error {
 // takenBefore says what an import that failed has left on the server.
 func takenBefore(err error, counts engine.Imported) string {
 	const again = "so the import is not whole, and is safe to run again"
+	taken := counts.Added + counts.Merged
 	switch {
 	case errors.Is(err, transfer.ErrUnconfirmed):
-		return fmt.Sprintf("it had confirmed %s, %s", countOfKeys(counts.Added), again)
-	case counts.Added > 0:
-		return fmt.Sprintf("the server took %s before that, %s", countOfKeys(counts.Added), again)
+		return fmt.Sprintf("it had confirmed %s, %s", countOfKeys(taken), again)
+	case taken > 0:
+		return fmt.Sprintf("the server took %s before that, %s", countOfKeys(taken), again)
 	}
 	return "nothing was imported"
 }

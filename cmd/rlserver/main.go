@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+	"time"
 )
 
 // version is set by the linker; see the Makefile.
@@ -34,7 +35,7 @@ func main() {
 
 func run(ctx context.Context, args []string) error {
 	if len(args) > 0 && subcommands[args[0]] != nil {
-		return subcommands[args[0]](ctx, args[1:])
+		return untilInterrupted(ctx, func() error { return subcommands[args[0]](ctx, args[1:]) })
 	}
 	if len(args) == 1 && (args[0] == "help" || args[0] == "version") {
 		args = []string{"--" + args[0]}
@@ -45,4 +46,24 @@ func run(ctx context.Context, args []string) error {
 		return checkRules(os.Stdout, opts.CheckRules, keys)
 	}
 	return serve(ctx, &opts, opts.logger(os.Stderr))
+}
+
+var errInterrupted = errors.New("interrupted before it finished: it is safe to run again")
+
+// untilInterrupted returns what a subcommand does, or gives up on it soon after a
+// signal. A read or write of a stalled pipe or server does not notice ctx.
+func untilInterrupted(ctx context.Context, subcommand func() error) error {
+	done := make(chan error, 1)
+	go func() { done <- subcommand() }()
+	select {
+	case err := <-done:
+		return err
+	case <-ctx.Done():
+	}
+	select {
+	case err := <-done: // it says how far it got
+		return err
+	case <-time.After(500 * time.Millisecond):
+		return errInterrupted
+	}
 }

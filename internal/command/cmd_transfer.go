@@ -44,7 +44,7 @@ func transferCommands() []*command {
 		{name: "rl.import", arity: -2, flags: transfers, summary: "Adds exported keys, for rlserver import.", subcommands: []*command{
 			begin(writes),
 			step("part", 5, writes, importPart, "ticket offset piece", "Takes a piece of a chunk."),
-			step("put", 5, writes, importPut, "ticket offset piece", "Takes the last piece, and returns how many keys were added, were kept, and had expired."),
+			step("put", 5, writes, importPut, "ticket offset piece", "Takes the last piece, and returns how many keys were added, merged and kept, and had expired."),
 			step("end", 3, writes, importEnd, "ticket", "Confirms that the shard has not been flushed or restarted."),
 		}},
 	}
@@ -120,74 +120,109 @@ func withTicket(run ticketHandler) handler {
 	}
 }
 
+// exportRead takes the number of a chunk as its cursor. The last chunk can be asked for
+// again, since a command whose reply finds no memory is run again.
 func exportRead(c *Context, t ticket, args [][]byte) error {
-	cursor, err := parseCursor(args[0])
+	number, err := parseCursor(args[0])
 	if err != nil {
 		return err
 	}
-	// Every shard has every loaded script, so the first speaks for all.
-	chunk, keys, next := c.tx.Export(cursor, exportChunkBytes, c.site.Shard == 0)
+	var start func() *spooled
+	if number == 0 { // every shard has every loaded script, so only the first exports them
+		start = func() *spooled { return &spooled{export: c.site.Engine.NewExport(c.site.Shard == 0)} }
+	}
+	x := c.service.transfers.get(t, start)
+	if x == nil || x.export == nil {
+		return errNoChunk
+	}
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	if number == x.chunks {
+		if x.chunk, x.keys, x.more, err = x.export.Next(c.tx, exportChunkBytes); err != nil {
+			c.service.transfers.drop(t)
+			return err
+		}
+		x.chunks++
+	}
+	if number != x.chunks-1 || x.chunk == nil {
+		return errNoChunk
+	}
+	var next uint64
+	if x.more {
+		next = x.chunks
+	}
 	c.out.Array(4)
 	c.out.Int(int64(next))
-	c.out.Int(int64(keys))
-	c.out.Int(int64(len(chunk)))
-	c.out.Bulk(chunk[:min(len(chunk), exportPieceBytes)])
-	if err := c.overflow(); err != nil || len(chunk) <= exportPieceBytes {
-		return err
-	}
-	return c.service.transfers.keep(t, chunk)
+	c.out.Int(int64(x.keys))
+	c.out.Int(int64(len(x.chunk)))
+	return sendPiece(c, t, x, 0)
 }
 
 func exportPart(c *Context, t ticket, args [][]byte) error {
 	offset, err := strconv.Atoi(string(args[0]))
-	chunk := c.service.transfers.get(t)
-	if err != nil || offset < 0 || offset >= len(chunk) {
+	x := c.service.transfers.get(t, nil)
+	if err != nil || x == nil || x.export == nil {
 		return errNoChunk
 	}
-	end := min(offset+exportPieceBytes, len(chunk))
-	c.out.Bulk(chunk[offset:end])
-	if end == len(chunk) && c.overflow() == nil {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	if offset < 0 || offset >= len(x.chunk) {
+		return errNoChunk
+	}
+	return sendPiece(c, t, x, offset)
+}
+
+// sendPiece replies with a piece of an export's chunk, and frees the chunk after its last.
+func sendPiece(c *Context, t ticket, x *spooled, offset int) error {
+	end := min(offset+exportPieceBytes, len(x.chunk))
+	c.out.Bulk(x.chunk[offset:end])
+	if err := c.overflow(); err != nil || end < len(x.chunk) {
+		return err
+	}
+	if x.chunk = nil; !x.more {
 		c.service.transfers.drop(t)
 	}
 	return nil
 }
 
-// joinPieces returns the chunk that a ticket has sent so far, with one more piece.
-func joinPieces(c *Context, t ticket, args [][]byte) ([]byte, error) {
-	offset, err := strconv.Atoi(string(args[0]))
-	if err == nil && offset == 0 {
-		return args[1], nil
+// importPart adds a piece to the chunk that a ticket has sent so far.
+func importPart(c *Context, t ticket, args [][]byte) error {
+	if _, err := addPiece(c, t, args); err != nil {
+		return err
 	}
-	chunk := c.service.transfers.drop(t)
-	if err != nil || offset != len(chunk) {
-		return nil, errNoChunk
-	}
+	c.out.OK()
+	return nil
+}
+
+func addPiece(c *Context, t ticket, args [][]byte) (chunk []byte, err error) {
+	x := c.service.transfers.get(t, func() *spooled { return new(spooled) })
+	x.mu.Lock()
+	defer x.mu.Unlock()
 	// A chunk that no command could hold has to fit where its keys are going.
 	const largestCommand = 16 << 20
-	if m, size := c.site.Engine.Memory(), int64(len(chunk)+len(args[1])); m.Limit() > 0 && size > max(largestCommand, m.Limit()-m.Used()) {
-		return nil, errImportFull
+	m, size := c.site.Engine.Memory(), int64(len(x.chunk)+len(args[1]))
+	switch {
+	case string(args[0]) != strconv.Itoa(len(x.chunk)) || x.export != nil:
+		err = errNoChunk
+	case m.Limit() > 0 && size > max(largestCommand, m.Limit()-m.Used()):
+		err = errImportFull
+	default:
+		x.chunk = append(x.chunk, args[1]...)
+		return x.chunk, nil
 	}
-	return append(chunk, args[1]...), nil
+	c.service.transfers.drop(t)
+	return nil, err
 }
 
 const errImportFull codedError = "OOM the keys do not fit in --maxmemory, and no live key is evicted"
 
-func importPart(c *Context, t ticket, args [][]byte) error {
-	chunk, err := joinPieces(c, t, args)
-	if err != nil {
-		return err
-	}
-	if len(chunk) == len(args[1]) { // it is still the client's buffer
-		chunk = append([]byte(nil), chunk...)
-	}
-	c.out.OK()
-	return c.service.transfers.keep(t, chunk)
-}
-
-func importPut(c *Context, t ticket, args [][]byte) error {
-	chunk, err := joinPieces(c, t, args)
-	if err != nil {
-		return err
+func importPut(c *Context, t ticket, args [][]byte) (err error) {
+	chunk := args[1]
+	if string(args[0]) != "0" {
+		if chunk, err = addPiece(c, t, args); err != nil {
+			return err
+		}
+		c.service.transfers.drop(t)
 	}
 	counts, err := c.tx.Import(chunk, func(db int, key, text []byte) error {
 		switch {
@@ -204,7 +239,7 @@ func importPut(c *Context, t ticket, args [][]byte) error {
 	if err != nil {
 		return err
 	}
-	c.out.Ints(counts.Added, counts.Kept, counts.Expired)
+	c.out.Ints(counts.Added, counts.Merged, counts.Kept, counts.Expired)
 	// Writing each chunk at once also keeps change sets small. Half a second's worth
 	// of chunks would hold up a server on one core for 70 ms.
 	return c.service.config.Host.Persist()

@@ -4,67 +4,93 @@ import (
 	"errors"
 	"sync"
 	"time"
+
+	"rlserver/engine"
 )
 
 const (
-	// spoolPatience is how long a chunk waits for its client's next command.
-	spoolPatience = time.Minute
-	maxSpooled    = 16
+	// spoolTimeout is how long a transfer is kept after its client's last command.
+	spoolTimeout = 10 * time.Minute
+	maxSpooled   = 32
 )
 
-var (
-	errNoChunk   = errors.New("no chunk of this transfer goes on at that offset: its client may have paused for over a minute")
-	errSpoolFull = errors.New("too many transfers of large keys are under way: try again in a minute")
-)
+var errNoChunk = errors.New("the server no longer has this transfer: it was paused for 10 minutes, or over 32 were under way")
 
-// A spool holds the chunks that are too large for one command or reply, while
-// they travel in pieces. It is safe for concurrent use, and the zero value is ready.
+// A spool holds what transfers need from one command to the next. It is safe for
+// concurrent use, and the zero value is ready.
+//
+// A client that is killed does not say so. So a full spool drops the transfer that
+// has been idle longest, and never refuses a new one.
 type spool struct {
-	mu     sync.Mutex
-	chunks map[ticket]*spooled
+	mu        sync.Mutex
+	transfers map[ticket]*spooled
 }
 
+// spooled is the state of one transfer on one shard.
 type spooled struct {
-	chunk []byte
-	timer *time.Timer
+	timer  *time.Timer
+	usedAt time.Time
+
+	mu    sync.Mutex // held by the command that uses the fields below
+	chunk []byte     // the one that is travelling
+
+	export *engine.Export
+	chunks uint64 // how many the export has made
+	keys   int    // in chunk
+	more   bool   // other chunks follow
 }
 
-// keep holds a chunk, in place of any other of that ticket.
-func (s *spool) keep(t ticket, chunk []byte) error {
-	s.drop(t)
+// get returns a ticket's transfer. If there is none it returns nil, unless start
+// is given to make one.
+func (s *spool) get(t ticket, start func() *spooled) *spooled {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if len(s.chunks) >= maxSpooled {
-		return errSpoolFull
-	}
-	if s.chunks == nil {
-		s.chunks = make(map[ticket]*spooled)
-	}
-	s.chunks[t] = &spooled{chunk, time.AfterFunc(spoolPatience, func() { s.drop(t) })}
-	return nil
-}
-
-// get returns a ticket's chunk, or nil.
-func (s *spool) get(t ticket) []byte {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	held := s.chunks[t]
-	if held == nil {
+	held := s.transfers[t]
+	switch {
+	case held != nil:
+		held.timer.Reset(spoolTimeout)
+	case start == nil:
 		return nil
+	default:
+		s.makeRoom()
+		held = start()
+		held.timer = time.AfterFunc(spoolTimeout, func() { s.drop(t) })
+		s.transfers[t] = held
 	}
-	held.timer.Reset(spoolPatience)
-	return held.chunk
+	held.usedAt = time.Now()
+	return held
 }
 
-// drop is get that also forgets the chunk.
-func (s *spool) drop(t ticket) []byte {
+func (s *spool) makeRoom() {
+	if s.transfers == nil {
+		s.transfers = make(map[ticket]*spooled)
+	}
+	if len(s.transfers) < maxSpooled {
+		return
+	}
+	var idlest ticket
+	for t, held := range s.transfers {
+		if other := s.transfers[idlest]; other == nil || held.usedAt.Before(other.usedAt) {
+			idlest = t
+		}
+	}
+	s.dropLocked(idlest)
+}
+
+// drop forgets a ticket's transfer, if there is one.
+func (s *spool) drop(t ticket) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	held := s.chunks[t]
+	s.dropLocked(t)
+}
+
+func (s *spool) dropLocked(t ticket) {
+	held := s.transfers[t]
 	if held == nil {
-		return nil
+		return
 	}
-	held.timer.Stop()
-	delete(s.chunks, t)
-	return held.chunk
+	if held.timer.Stop(); held.export != nil {
+		held.export.Close()
+	}
+	delete(s.transfers, t)
 }

@@ -137,10 +137,10 @@ func (l *loader) send(ctx context.Context, ticket string, share []byte) error {
 	if err != nil {
 		return err
 	}
-	if len(counts) != 3 {
+	if len(counts) != 4 {
 		return errReply
 	}
-	l.counts.Add(engine.Imported{Added: counts[0], Kept: counts[1], Expired: counts[2]})
-	l.progress(l.counts.Added+l.counts.Kept+l.counts.Expired, l.total)
+	l.counts.Add(engine.Imported{Added: counts[0], Merged: counts[1], Kept: counts[2], Expired: counts[3]})
+	l.progress(l.counts.Keys(), l.total)
 	return nil
 }

@@ -172,12 +172,16 @@ func (c *copier) copyBatch(ctx context.Context, conn *redis.Conn, db int, keys [
 		}
 	}
 	defer c.staging.Engine().Clear()
-	for cursor := uint64(0); ; {
-		chunk, _, next := c.staging.Export(cursor, shareBytes, false)
-		if err := c.add(chunk); err != nil || next == 0 {
+	export := c.staging.Engine().NewExport(false)
+	defer export.Close()
+	for {
+		chunk, _, more, err := export.Next(c.staging, shareBytes)
+		if err != nil {
 			return err
 		}
-		cursor = next
+		if err := c.add(chunk); err != nil || !more {
+			return err
+		}
 	}
 }
 

@@ -126,6 +126,52 @@ func TestAFlushFailsAnExportAndLeavesItsFileUnusable(t *testing.T) {
 	assert.ErrorIs(t, exportfile.Check(&file), exportfile.ErrCut)
 }
 
+func TestKeysThatAreRenamedDuringAnExportAreInItOnce(t *testing.T) {
+	from, to := newFixture(t).fill(), newFixture(t)
+	var file bytes.Buffer
+	prefix := ""
+	keys, err := transfer.Export(t.Context(), from.redis, &file, func(_, _ int64) {
+		const renameAll = "for i = 1, ARGV[2] do redis.call('RENAME', ARGV[1] .. i, 'x' .. ARGV[1] .. i) end"
+		require.Equal(t, "nil", from.Call("EVAL", renameAll, "0", prefix, fmt.Sprint(manyKeys)).String())
+		prefix += "x"
+	})
+	require.NoError(t, err)
+	assert.Equal(t, int64(manyKeys), keys)
+	counts, err := to.importFile(file.Bytes())
+	require.NoError(t, err)
+	assert.Equal(t, engine.Imported{Added: manyKeys}, counts)
+	assert.Equal(t, "2", to.Do(fmt.Sprint("EXISTS 1 ", manyKeys)), "under the names that they had when it began")
+}
+
+func TestAnExportFailsRatherThanHoldTooManyRenamedKeys(t *testing.T) {
+	f := newFixture(t)
+	const keys = 12
+	for i := range keys {
+		f.Call("SET", fmt.Sprint(i), strings.Repeat("x", 4<<20))
+	}
+	var file bytes.Buffer
+	_, err := transfer.Export(t.Context(), f.redis, &file, func(_, _ int64) {
+		for i := range keys {
+			f.Call("RENAME", fmt.Sprint(i), fmt.Sprint("x", i))
+		}
+	})
+	assert.ErrorContains(t, err, engine.ErrRenamed.Error())
+	assert.ErrorIs(t, exportfile.Check(&file), exportfile.ErrCut)
+}
+
+func TestAbandonedExportsDoNotBlockNewOnes(t *testing.T) {
+	f := newFixture(t).fill()
+	var tickets []string
+	for range 40 {
+		ticket := f.Call("RL.EXPORT", "BEGIN").Items[0].Text
+		require.Len(t, f.Call("RL.EXPORT", "READ", ticket, "0").Items, 4)
+		tickets = append(tickets, ticket)
+	}
+	assert.Contains(t, f.Call("RL.EXPORT", "READ", tickets[0], "1").String(), "no longer has this transfer")
+	assert.Len(t, f.Call("RL.EXPORT", "READ", tickets[39], "1").Items, 4)
+	assert.NoError(t, exportfile.Check(bytes.NewReader(f.export())))
+}
+
 func TestAFlushFailsAnImport(t *testing.T) {
 	file, to := newFixture(t).fill().export(), newFixture(t)
 	_, err := transfer.Import(t.Context(), to.redis, bytes.NewReader(file), func(done, total int64) {
@@ -195,9 +241,9 @@ func TestTheServerRefusesWhatNoExportHolds(t *testing.T) {
 	}
 	assert.Contains(t, put(ticket, "0", strings.Replace(string(chunk), "return 42", "return 43", 1)), "not a script under its own SHA-1")
 	assert.Contains(t, put(ticket, "0", "\x01\x00"), "malformed", "a record that would flush")
-	assert.Contains(t, put(ticket, "5", string(chunk)), "no chunk of this transfer")
+	assert.Contains(t, put(ticket, "5", string(chunk)), "no longer has this transfer")
 	assert.Contains(t, put("1"+ticket, "0", string(chunk)), "invalid ticket")
 	assert.Contains(t, put(from.Call("RL.IMPORT", "BEGIN").Items[0].Text, "0", string(chunk)), "restarted")
-	assert.Contains(t, to.Do("RL.EXPORT PART "+to.Call("RL.EXPORT", "BEGIN").Items[0].Text+" 0"), "no chunk of this transfer")
-	assert.Equal(t, "[0 0 0]", put(ticket, "0", string(chunk)))
+	assert.Contains(t, to.Do("RL.EXPORT PART "+to.Call("RL.EXPORT", "BEGIN").Items[0].Text+" 0"), "no longer has this transfer")
+	assert.Equal(t, "[0 0 0 0]", put(ticket, "0", string(chunk)))
 }

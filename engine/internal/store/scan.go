@@ -13,6 +13,9 @@ func FirstCursor(stripe uint) Cursor { return Cursor(stripe) * (End / Stripes) }
 
 func (c Cursor) hash() Hash { return Hash(c) << prefixShift }
 
+// Cursor returns the place of h in a scan.
+func (h Hash) Cursor() Cursor { return Cursor(h >> prefixShift) }
+
 // Stripe returns the stripe that c is in.
 func (c Cursor) Stripe() uint { return c.hash().Stripe() }
 
