@@ -49,7 +49,8 @@ func newBackups(dir *datadir.Dir, fill func(path string) error) *Backups {
 // own to dir, where the backup is being made.
 type Source func(dir string, emit func(changeSet []byte) error) error
 
-// BackupsOf is for a directory that keeps its change sets in another way.
+// BackupsOf is for a cluster node's directory, whose change sets are in a Raft log.
+// Its backups are in a single server's format.
 func BackupsOf(dir *datadir.Dir, source Source) *Backups {
 	return newBackups(dir, func(path string) error {
 		made, err := datadir.Claim(dir.FS, path, kind, dir.Logger)
@@ -61,7 +62,7 @@ func BackupsOf(dir *datadir.Dir, source Source) *Backups {
 		if err != nil {
 			return err
 		}
-		// Only the writes are left waiting if the disk fills up. The source returns, and releases what it holds.
+		// If the disk fills up, UnlessFailing abandons the write, so that source can return and free its locks.
 		var row uint64
 		err = source(path, func(changeSet []byte) error {
 			batch := db.NewBatch()
@@ -79,16 +80,16 @@ func BackupsOf(dir *datadir.Dir, source Source) *Backups {
 	})
 }
 
-// checkpoint shares its files with the data where it can, so it takes little time
-// or space, and is no protection until it is copied elsewhere.
+// checkpoint makes a backup of hard links to the database's files. So it takes little
+// time or space, and protects nothing until it is copied elsewhere.
 func (s *Store) checkpoint(path string) error {
-	if err := s.Hold(); err != nil {
+	if err := s.WaitDurable(); err != nil {
 		return fmt.Errorf("the disk is failing: %w", err)
 	}
 	s.mu.Lock()
-	rows := s.keptRows
+	rows := s.durableRows
 	s.mu.Unlock()
-	// With its tables flushed and its high-water mark, a copy that is cut short will not pass for a whole one.
+	// Flushed tables and a high-water mark let Open detect an incomplete copy of the backup.
 	if err := s.dir.Health.UnlessFailing(s.db.Flush); err != nil {
 		return err
 	}

@@ -91,9 +91,9 @@ func (f *fixture) countUntil(stop <-chan struct{}, keys []engine.Key, n int, rng
 		case 0:
 			_, _ = f.Save() // unless one is under way
 		case 1, 2, 3, 4:
-			waiters.Go(func() { assert.NoError(f.t, f.Hold()) }) // a change set that races the next writes
+			waiters.Go(func() { assert.NoError(f.t, f.WaitDurable()) }) // a change set that races the next writes
 		default:
-			require.NoError(f.t, f.Hold())
+			require.NoError(f.t, f.WaitDurable())
 			told.Store(int64(n))
 		}
 	}

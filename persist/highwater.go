@@ -8,11 +8,11 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
-// highWaterFile holds a number of rows that were once on disk.
+// highWaterFile holds the high-water mark: how many rows were once on disk.
 //
-// To Pebble, a write-ahead log that was deleted or cut down looks like one that a
-// crash ended, and it would open with less, or nothing. The file is written only
-// after the rows are safe, and is never synced: it may be behind or missing, but
+// Pebble cannot tell a deleted or truncated write-ahead log from one that a crash
+// ended, and would open with rows missing. The mark reveals that. It is written only
+// after the rows are durable, and is never synced: it may be behind or missing, but
 // cannot be ahead.
 const highWaterFile = "ROWS"
 
@@ -22,7 +22,7 @@ type highWater struct {
 	at   time.Time
 }
 
-// readHighWater reads the file of a directory inside the Store's, or with "", of the Store's own.
+// readHighWater reads the mark of a subdirectory, such as the backup. With "" it reads the Store's own.
 func (s *Store) readHighWater(inside string) (rows uint64) {
 	if file, err := s.FS.Open(s.dir.Path(inside, kind.Database, highWaterFile)); err == nil {
 		_, _ = fmt.Fscan(io.LimitReader(file, 32), &rows) // one that cannot be read proves nothing
@@ -31,11 +31,11 @@ func (s *Store) readHighWater(inside string) (rows uint64) {
 	return rows
 }
 
-// raiseHighWater brings the file up to date, unless it did so a moment ago. A disk
-// that fails this fails the next change set too, which reports it.
+// raiseHighWater updates the mark, a few times a second at most. It ignores errors:
+// on a failing disk, the next change set reports them.
 func (s *Store) raiseHighWater() {
 	w := &s.highWater
-	if w.rows == s.nextRow || time.Since(w.at) < longestRest/2 {
+	if w.rows == s.nextRow || time.Since(w.at) < idleWriteInterval/2 {
 		return
 	}
 	if w.file == nil {

@@ -35,7 +35,7 @@ func (s *Store) load(ctx context.Context, db *pebble.DB, e *engine.Engine) (log 
 
 	tx, start, reportAt := e.NewTx(), time.Now(), progressEvery
 	var first, next uint64
-	var chunk []byte // so far
+	var chunk []byte // the rows read so far of a chunk that spans several
 	for rows.First(); next < log.end; rows.Next() {
 		if !rows.Valid() {
 			return log, fmt.Errorf("row %d cannot be read", next)

@@ -1,7 +1,7 @@
 // Package persist keeps an engine's keys in a directory, so that they outlast
 // the process. docs/storage.md describes the format.
 //
-// Pebble holds the engine's passes as a log, in rows of up to a few hundred KiB.
+// Pebble holds the engine's change sets as a log, in rows of up to a few hundred KiB.
 // A row for each key would be simpler, but costs more than a decision does, to
 // write and to load. So Pebble provides the checksums, the atomic commits, the
 // recovery and the checkpoints, and the engine says what changed.
@@ -28,7 +28,7 @@ import (
 type Options struct {
 	// Dir is created if it is missing.
 	Dir string
-	// Interval is the most that a crash can lose. With zero, Hold makes every
+	// Interval is the most that a crash can lose. With zero, WaitDurable makes every
 	// reply wait for the disk.
 	Interval time.Duration
 	// Logger defaults to slog.Default, and FS to the system's.
@@ -43,7 +43,7 @@ type Store struct {
 	dir *datadir.Dir
 	db  *pebble.DB
 
-	// These are the writer's alone.
+	// Only the goroutine that runs write uses these.
 	feed          *engine.Feed
 	schedule      *rewrite.Schedule
 	nextRow       uint64
@@ -55,11 +55,11 @@ type Store struct {
 	stopped    chan error
 	compacting sync.Mutex
 
-	mu       sync.Mutex
-	synced   chan struct{} // closed when a change set that has yet to start is on disk
-	written  int64
-	keptRows uint64
-	keptAt   time.Time
+	mu          sync.Mutex
+	synced      chan struct{} // closed once the next change set to start is on disk
+	written     int64
+	durableRows uint64
+	durableAt   time.Time
 }
 
 // Open loads a directory into an empty engine that nothing is using yet, and from
@@ -78,7 +78,7 @@ func Open(ctx context.Context, e *engine.Engine, opts Options) (*Store, error) {
 	if err := s.open(ctx, e); err != nil {
 		return nil, errors.Join(err, s.dir.Close())
 	}
-	s.keptAt, s.Backups = time.Now(), newBackups(s.dir, s.checkpoint)
+	s.durableAt, s.Backups = time.Now(), newBackups(s.dir, s.checkpoint)
 	go func() { s.stopped <- s.write() }()
 	return s, nil
 }
@@ -95,7 +95,7 @@ func (s *Store) open(ctx context.Context, e *engine.Engine) error {
 	if err != nil {
 		return err
 	}
-	// That is what is left when a backup is copied onto the name of an older one.
+	// "cp -r" of a backup onto an older copy puts the new backup inside the old one.
 	if s.readHighWater(datadir.Backup) > log.end {
 		return fmt.Errorf("%s holds a backup that is newer than its data: start on %s, or move that away to keep the older data",
 			s.Dir, s.dir.Path(datadir.Backup))
@@ -127,7 +127,7 @@ type Status struct {
 func (s *Store) Status() Status {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return Status{s.Interval == 0, time.Since(s.keptAt), s.Err(), s.written, s.BackupStatus()}
+	return Status{s.Interval == 0, time.Since(s.durableAt), s.Err(), s.written, s.BackupStatus()}
 }
 
 // Err returns why the disk is failing, or nil. It is cheap enough for every command.

@@ -69,7 +69,7 @@ func TestExpiredKeysLeaveTheDisk(t *testing.T) {
 	gone := func(text string) func() bool {
 		return func() bool {
 			clock.Advance(100 * time.Millisecond)
-			return f.Hold() == nil && !bytes.Contains(contents(t, dir), []byte(text))
+			return f.WaitDurable() == nil && !bytes.Contains(contents(t, dir), []byte(text))
 		}
 	}
 	for i := range 20_000 {
@@ -77,7 +77,7 @@ func TestExpiredKeysLeaveTheDisk(t *testing.T) {
 		f.charge(fmt.Sprint("lasting:", i%1000), day, 1)
 	}
 	f.charge("straggler", hourly, 1)
-	require.NoError(t, f.Hold())
+	require.NoError(t, f.WaitDurable())
 	require.False(t, gone("brief:")())
 
 	clock.Advance(10 * time.Second)
@@ -106,7 +106,7 @@ func TestAFailingDiskIsWaitedFor(t *testing.T) {
 
 			failing.Store(true)
 			f.charge("key", hourly, 1)
-			require.ErrorIs(t, f.Hold(), syscall.ENOSPC)
+			require.ErrorIs(t, f.WaitDurable(), syscall.ENOSPC)
 			require.ErrorIs(t, f.Status().Err, syscall.ENOSPC)
 			f.charge("key", hourly, 2)
 			saved, err := f.Save()
@@ -114,11 +114,11 @@ func TestAFailingDiskIsWaitedFor(t *testing.T) {
 			require.ErrorIs(t, <-saved, syscall.ENOSPC)
 
 			failing.Store(false)
-			require.Eventually(t, func() bool { return f.Hold() == nil }, patience, time.Millisecond)
+			require.Eventually(t, func() bool { return f.WaitDurable() == nil }, patience, time.Millisecond)
 			assert.Equal(t, int64(17), open(t, disk.CrashClone(vfs.CrashCloneCfg{}), "/dir", clock).left("key"))
 
 			failing.Store(true)
-			require.Eventually(t, func() bool { return f.charge("key", hourly, 1).Limit > 0 && f.Hold() != nil }, patience, time.Millisecond)
+			require.Eventually(t, func() bool { return f.charge("key", hourly, 1).Limit > 0 && f.WaitDurable() != nil }, patience, time.Millisecond)
 			ended, cancel := context.WithCancel(t.Context())
 			cancel()
 			assert.ErrorContains(t, f.Close(ended), "are not on disk")
@@ -138,7 +138,7 @@ func TestABackupIsADirectoryOfItsOwn(t *testing.T) {
 		require.NoError(t, <-saved)
 	}
 	f.charge("key", hourly, 5)
-	require.NoError(t, f.Hold())
+	require.NoError(t, f.WaitDurable())
 	require.NoError(t, os.CopyFS(restored, os.DirFS(filepath.Join(dir, datadir.Backup))))
 	assert.Equal(t, int64(18), open(t, vfs.Default, restored, clock).left("key"))
 
@@ -188,13 +188,13 @@ func TestRefusesWhatItCannotLoadInWhole(t *testing.T) {
 		f := open(t, vfs.Default, source, clock)
 		for i := range 2000 {
 			if f.charge(fmt.Sprint(run, i), hourly, 1); i%500 == 499 {
-				require.NoError(t, f.Hold())
+				require.NoError(t, f.WaitDurable())
 			}
 		}
 		if run == 0 {
 			f.close()
 		} else {
-			require.Eventually(t, func() bool { return f.Hold() == nil && f.readHighWater("") == 9 }, patience, 10*time.Millisecond)
+			require.Eventually(t, func() bool { return f.WaitDurable() == nil && f.readHighWater("") == 9 }, patience, 10*time.Millisecond)
 		}
 	}
 

@@ -8,12 +8,12 @@ import (
 	"time"
 )
 
-// longestRest is the time between change sets that nobody waits for, with no Interval.
-const longestRest = 500 * time.Millisecond
+// idleWriteInterval is the time between change sets when Interval is zero and no reply is waiting.
+const idleWriteInterval = 500 * time.Millisecond
 
-// Hold returns once all that has changed so far is on disk, or the disk is
-// failing. All who wait at one time share a change set, and so an fsync.
-func (s *Store) Hold() error {
+// WaitDurable returns once all that has changed so far is on disk, or the disk is
+// failing. Concurrent callers share a change set, and so an fsync.
+func (s *Store) WaitDurable() error {
 	s.mu.Lock()
 	synced := s.synced
 	s.mu.Unlock()
@@ -26,9 +26,9 @@ func (s *Store) Hold() error {
 
 // write makes change sets until the Store is closed.
 func (s *Store) write() error {
-	// A change just misses one change set, and is safe when the next has been written.
-	// So change sets start twice in an Interval, and may take half of it.
-	tick := time.NewTicker(cmp.Or(s.Interval/2, longestRest))
+	// A change that just misses one change set is durable only once the next is written.
+	// So change sets start twice in each Interval, which leaves half of it for the write.
+	tick := time.NewTicker(cmp.Or(s.Interval/2, idleWriteInterval))
 	defer tick.Stop()
 	for {
 		select {
@@ -42,10 +42,10 @@ func (s *Store) write() error {
 }
 
 func (s *Store) finish() error {
-	s.writeChanges(true) // for the time at which it stopped
+	s.writeChanges(true) // even an empty change set records the time of the stop
 	s.highWater.close()
 	s.compacting.Lock()
-	// Flushed, every row is in a file that Pebble would miss.
+	// Pebble notices a missing table but not a missing write-ahead log, so flush to tables.
 	return errors.Join(s.db.Flush(), s.db.Close())
 }
 
@@ -73,7 +73,7 @@ func (s *Store) writeChanges(evenIfEmpty bool) {
 	s.schedule.Wrote(step, bytes)
 
 	s.mu.Lock()
-	s.keptAt, s.keptRows = start, s.nextRow
+	s.durableAt, s.durableRows = start, s.nextRow
 	s.written += int64(bytes)
 	s.mu.Unlock()
 	close(synced)
@@ -90,7 +90,7 @@ func (s *Store) writeChanges(evenIfEmpty bool) {
 
 func (s *Store) writeRow(row []byte, ends ending, dropOld bool) {
 	batch := s.db.NewBatch()
-	_ = batch.Set(rowKey(s.nextRow, ends), row, nil) // only a batch with an index can fail to take a row
+	_ = batch.Set(rowKey(s.nextRow, ends), row, nil) // only an indexed batch can fail
 	if dropOld {
 		_ = batch.DeleteRange(beforeRows, firstKey(s.rewrittenFrom), nil)
 	}

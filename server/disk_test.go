@@ -161,13 +161,13 @@ func writeFormatFixture(t *testing.T, dir string) {
 			send("RL.FIXED locked 0 1m LOCKOUT 1h;RL.ACQUIRE leases 5 1m a;HSET h a b;RPUSH l a;ZADD z 1 a")
 			send("RL.FIXED units 9 year MONTH 4 DAY 6 AT 09:30 OF tokens COST 2;RL.FIXED units 9 10ms KEEP 10s;RL.FIXED units 9 1h;RL.OVERRIDE units 5/minute FOR 1h")
 			send("RL.BUCKET queue 1 1m;RL.BUCKET queue 1 1m DELAY 1h ID a;RL.SLIDING queue 1 1m;RL.SLIDING queue 1 1m DELAY 1h")
-			require.NoError(t, f.setup.Disk.Hold())
+			require.NoError(t, f.setup.Disk.WaitDurable())
 			send("RL.BUCKET queue 1 1m DELAY 1h ID b;RL.OVERRIDE queue unlimited")
 			send("DEL deleted;HDEL hash f0;LPOP list;ZPOPMIN zset;RL.ACQUIRE leases 5 2m b;PEXPIRE text 5000;SELECT 3;SET other 1;SELECT 0")
 		}
 	}
 	var replies strings.Builder
-	require.NoError(t, f.setup.Disk.Hold())
+	require.NoError(t, f.setup.Disk.WaitDurable())
 	stop()
 
 	copied := t.TempDir()

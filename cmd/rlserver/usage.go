@@ -47,7 +47,12 @@ func reportUsage(ctx context.Context, args []string) error {
 func writeUsage(ctx context.Context, out io.Writer, conn *redis.Conn, pattern string) error {
 	csv := bufio.NewWriter(out) // it keeps its first error for Flush
 	fmt.Fprintln(csv, "key,unit,start,end,used")
-	return scanKeys(ctx, conn, pattern, "ratelimit", func(keys []string) error {
+	const keysPerPage = 1000
+	for cursor := uint64(0); ; {
+		keys, next, err := conn.ScanType(ctx, cursor, pattern, keysPerPage, "ratelimit").Result()
+		if err != nil {
+			return err
+		}
 		pipeline, replies := conn.Pipeline(), make([]*redis.Cmd, len(keys))
 		for i, key := range keys {
 			replies[i] = pipeline.Do(ctx, "RL.INFO", key)
@@ -62,8 +67,11 @@ func writeUsage(ctx context.Context, out io.Writer, conn *redis.Conn, pattern st
 				fmt.Fprintf(csv, "%s,%s,%s,%s,%d\n", textCell(key), textCell(t.unit), timeCell(t.startMs), timeCell(t.endMs), t.used)
 			}
 		}
-		return csv.Flush()
-	})
+		if err := csv.Flush(); err != nil || next == 0 {
+			return err
+		}
+		cursor = next
+	}
 }
 
 // A total is what was used in one fixed window.

@@ -133,7 +133,7 @@ func (w *afterFirstPage) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-const manyKeys = 6 * scanPage
+const manyKeys = 6000 // several pages of a scan
 
 func chargeManyKeys(t *testing.T, conn *redis.Conn) {
 	t.Helper()

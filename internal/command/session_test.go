@@ -47,8 +47,8 @@ func TestAPanicCostsOneReplyAndNoLock(t *testing.T) {
 // A funcDisk never fails beforehand, and calls itself to sync.
 type funcDisk func() error
 
-func (funcDisk) Err() error    { return nil }
-func (d funcDisk) Hold() error { return d() }
+func (funcDisk) Err() error           { return nil }
+func (d funcDisk) WaitDurable() error { return d() }
 
 func TestRepliesWaitForTheDiskWithNoLockHeld(t *testing.T) {
 	onBothBackends(t, func(t *testing.T, backend func(*Config)) {

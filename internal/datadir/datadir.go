@@ -1,6 +1,6 @@
-// Package datadir is the directory of --dir: who may use it, and a Pebble database
-// in it that has a version and outlasts a disk that fails. A single server and a
-// node of a cluster keep different things there, in this one way.
+// Package datadir owns the directory of --dir: its lock, and the Pebble database in
+// it. That database has a format version, and waits for a full or failing disk to
+// recover. A single server and a cluster node both use it, for different rows.
 package datadir
 
 import (
@@ -19,10 +19,10 @@ import (
 
 const (
 	lockFile = "LOCK"
-	// NewSuffix is on the name of what is being made. It is renamed when it is
-	// whole, so a crash never leaves half of it.
+	// NewSuffix marks a database or backup that is being created. It is renamed once
+	// it is complete, so a crash never leaves half of one.
 	NewSuffix = ".new"
-	// Backup is the name of a directory inside that is one in its own right.
+	// Backup is the subdirectory that SAVE writes. A server can be started on a copy of it.
 	Backup = "backup"
 )
 
@@ -32,7 +32,7 @@ const (
 	OfNode   = "raft"
 )
 
-// A Kind is a use of a directory.
+// A Kind says whether a directory is a single server's or a cluster node's, and tunes Pebble for that.
 type Kind struct {
 	// Database is the name of the database in it, OfSingle or OfNode, and Format the version of its rows.
 	Database string
@@ -80,7 +80,7 @@ func Claim(files vfs.FS, path string, kind Kind, logger *slog.Logger) (*Dir, err
 	return d, nil
 }
 
-// Close lets others have the directory.
+// Close releases the directory's lock.
 func (d *Dir) Close() error { return d.lock.Close() }
 
 // Path returns the path of something in the directory.
@@ -112,7 +112,7 @@ func (d *Dir) checkNames() error {
 	return fmt.Errorf("%s holds %q, and no data of rlserver's: choose an empty directory", d.path, names[len(names)-1])
 }
 
-// Sync makes the names in the directory safe.
+// Sync fsyncs the directory, so that the files created or renamed in it survive a crash.
 func (d *Dir) Sync() error { return syncDir(d.FS, d.path) }
 
 func syncDir(files vfs.FS, path string) error {
@@ -125,7 +125,7 @@ func syncDir(files vfs.FS, path string) error {
 	return errors.Join(dir.Sync(), dir.Close())
 }
 
-// Damaged returns the refusal to start for a fault in the database.
+// Damaged returns the error with which a server refuses to start on a faulty database.
 func (d *Dir) Damaged(cause error) error {
 	if errors.Is(cause, fs.ErrPermission) {
 		return fmt.Errorf("cannot read %s: %w", d.path, cause)

@@ -50,7 +50,7 @@ func (h *Health) set(err error) {
 	close(h.state.Swap(&healthState{err, make(chan struct{})}).over)
 }
 
-// fail is called when an operation starts to fail, and mend when it has succeeded.
+// fail is called when an operation starts to fail, and recovered when it has succeeded.
 func (h *Health) fail(err error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -60,7 +60,7 @@ func (h *Health) fail(err error) {
 	}
 }
 
-func (h *Health) mend() {
+func (h *Health) recovered() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.failing--; h.failing == 0 {
@@ -79,13 +79,13 @@ func (h *Health) failAfter(d time.Duration, err error) (done func()) {
 	return func() {
 		if !timer.Stop() {
 			<-failed
-			h.mend()
+			h.recovered()
 		}
 	}
 }
 
-// UnlessFailing is for the start, where a failing disk is a reason to give up. It
-// cannot stop op, which goes on trying until the process ends.
+// UnlessFailing runs op, but returns an error as soon as the disk is failing. It is for
+// startup and backups, which should not wait. It cannot stop op, which keeps retrying.
 func (h *Health) UnlessFailing(op func() error) error {
 	var err error
 	done := make(chan struct{})

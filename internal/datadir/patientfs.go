@@ -10,13 +10,13 @@ import (
 
 const retryEvery = 100 * time.Millisecond
 
-// A patientFS never fails to write in dir. It tries again until it can, and tells
-// health meanwhile.
+// A patientFS retries each failed write in dir until it succeeds, and reports the
+// failure to health meanwhile.
 //
-// Pebble takes a failed write for the end of the process, and a look at the free
-// space beforehand would foresee neither a neighbour that fills the disk nor a
-// disk that breaks. Here Pebble sees only a disk that is slow. The engine goes on
-// marking what changes, so one change set catches up.
+// Pebble treats a failed write as fatal. Checking the free space first would not
+// help when another process fills the disk, or the disk breaks. With a patientFS,
+// Pebble sees only a slow disk. The engine goes on marking what changes, so one
+// change set catches up.
 type patientFS struct {
 	vfs.FS
 	dir    string
@@ -25,13 +25,14 @@ type patientFS struct {
 	zeroLogs bool
 }
 
-func (h *Health) insist(op func() error) {
+// retry calls op until it succeeds, and counts the disk as failing meanwhile.
+func (h *Health) retry(op func() error) {
 	err := op()
 	if err == nil {
 		return
 	}
 	h.fail(err)
-	defer h.mend()
+	defer h.recovered()
 	for ; err != nil; err = op() {
 		time.Sleep(retryEvery)
 	}
@@ -49,10 +50,10 @@ func (p patientFS) Create(name string, category vfs.DiskWriteCategory) (file vfs
 	// without the one before, and leave a database that does not open.
 	if strings.HasPrefix(p.PathBase(name), "marker.") {
 		syncParent := func() error { return syncDir(p.FS, p.PathDir(name)) }
-		p.health.insist(syncParent)
-		defer p.health.insist(syncParent)
+		p.health.retry(syncParent)
+		defer p.health.retry(syncParent)
 	}
-	p.health.insist(func() error {
+	p.health.retry(func() error {
 		file, err = p.FS.Create(name, category)
 		return err
 	})
@@ -76,7 +77,7 @@ type patientDir struct {
 }
 
 func (d patientDir) Sync() error {
-	d.health.insist(d.File.Sync)
+	d.health.retry(d.File.Sync)
 	return nil
 }
 
@@ -106,7 +107,7 @@ func (f *patientFile) Write(p []byte) (int, error) {
 	}
 	from := len(f.unsynced)
 	f.unsynced = append(f.unsynced, p...)
-	f.health.insist(func() error { return f.writeFrom(from) })
+	f.health.retry(func() error { return f.writeFrom(from) })
 	return len(p), nil
 }
 
@@ -120,7 +121,7 @@ func (f *patientFile) writeFrom(i int) (err error) {
 func (f *patientFile) Sync() error     { return f.sync(f.File.Sync) }
 func (f *patientFile) SyncData() error { return f.sync(f.File.SyncData) }
 
-// SyncTo is only advice, and could take the error that Sync has to see.
+// SyncTo does nothing. It is only a hint, and could consume the error that Sync has to see.
 func (*patientFile) SyncTo(int64) (fullSync bool, err error) { return false, nil }
 
 // zeroAhead extends a write-ahead log with zeros, which Pebble reads as its end. The
@@ -147,7 +148,7 @@ func (f *patientFile) sync(syncFile func() error) error {
 	const keptBytes, maxSpareBytes = 1 << 20, 4 << 20
 	f.zeroAhead()
 	from := len(f.unsynced)
-	f.health.insist(func() error {
+	f.health.retry(func() error {
 		if err := f.writeFrom(from); err != nil {
 			return err
 		}

@@ -124,7 +124,7 @@ func (d *Dir) open(path string, readOnly bool) (*pebble.DB, error) {
 		Logger:   pebbleLogger{d.Logger},
 		ReadOnly: readOnly,
 		Cleaner:  thoroughCleaner{},
-		// The first in which a log that is damaged can be told from one that a crash cut short.
+		// The oldest format in which Pebble can tell a damaged log from one that a crash cut short.
 		FormatMajorVersion: pebble.FormatWALSyncChunks,
 		// Rows are read once, in order, so a cache would only take memory.
 		CacheSize:    1 << 20,
@@ -143,9 +143,9 @@ func (d *Dir) open(path string, readOnly bool) (*pebble.DB, error) {
 	return pebble.Open(path, opts)
 }
 
-// A thoroughCleaner deletes old write-ahead logs too. Pebble would keep a few to
-// write over, with the keys in them, unless the cleaner is of the archiving kind.
-// This one is of that kind, and the shallower DeleteCleaner does the work.
+// A thoroughCleaner deletes old write-ahead logs too. Pebble would recycle a few, with
+// users' keys still in them, unless its cleaner has ArchiveCleaner's marker method.
+// This one embeds that a level deeper, so that DeleteCleaner's Clean is the one called.
 type thoroughCleaner struct {
 	pebble.DeleteCleaner
 	archiving

@@ -10,14 +10,14 @@ import (
 type Disk interface {
 	// Err returns why the disk is failing, or nil.
 	Err() error
-	// Hold returns once every change so far is on the disk.
-	Hold() error
+	// WaitDurable returns once every change so far is on the disk.
+	WaitDurable() error
 }
 
 // Local is the Keyspace of one process: one engine, and so one shard.
 //
-// A caller that is in a hurry may do without jobs. It checks Err, uses a Site of
-// its own, and calls Sync before it tells anyone the results.
+// A hot path may skip Do and its jobs. It then checks Err, uses a Site of its own,
+// and calls Sync before it replies.
 type Local struct {
 	sites  *Sites
 	disk   Disk
@@ -44,12 +44,12 @@ func (l *Local) Err() error {
 	return diskFailure(l.disk.Err(), "the command was not run", ErrUnavailable)
 }
 
-// Sync returns once all that has run so far is safe. Call it with no key locked.
+// Sync returns once all that has run so far is durable. Call it with no key locked.
 func (l *Local) Sync() error {
 	if l.disk == nil {
 		return nil
 	}
-	return diskFailure(l.disk.Hold(), "the command may or may not be kept", ErrUncertain)
+	return diskFailure(l.disk.WaitDurable(), "the command may or may not be kept", ErrUncertain)
 }
 
 func diskFailure(cause error, consequence string, outcome error) error {

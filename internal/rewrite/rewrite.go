@@ -16,10 +16,10 @@ import (
 const (
 	lookEvery    = 100 * time.Millisecond
 	defaultSlack = 32 << 20
-	// A log that is mostly dead is rewritten after soon. Any other that may hold
-	// an expired key is rewritten after atLast.
-	soon   = 10 * time.Second
-	atLast = time.Hour
+	// How long after the last rewrite another starts: for a log that is mostly old
+	// values, and for any log that may hold an expired key.
+	mostlyStaleAfter = 10 * time.Second
+	anyStaleAfter    = time.Hour
 
 	// The pace of a rewrite, unless the log grows faster.
 	bytesPerSecond    = 32 << 20
@@ -104,6 +104,6 @@ func (s *Schedule) due(now engine.Instant) bool {
 	s.lookedAt, s.lookedAtBytes = now, s.logBytes
 	s.stale, s.expired = s.stale || stats.Expired != s.expired, stats.Expired
 	return s.logBytes > stats.Bytes*3/2+s.Slack ||
-		s.logBytes > stats.Bytes*2+emptyChangeSetBytes && age >= soon ||
-		s.stale && age >= atLast
+		s.logBytes > stats.Bytes*2+emptyChangeSetBytes && age >= mostlyStaleAfter ||
+		s.stale && age >= anyStaleAfter
 }

@@ -8,7 +8,7 @@ func (s *Service) Persist() error {
 	if s.config.Disk == nil {
 		return nil
 	}
-	if err := s.config.Disk.Hold(); err != nil {
+	if err := s.config.Disk.WaitDurable(); err != nil {
 		return fmt.Errorf("the disk is failing: %w", err)
 	}
 	return nil
