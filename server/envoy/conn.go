@@ -5,9 +5,7 @@ import (
 	"net"
 	"runtime"
 	"sync"
-	"time"
 
-	"google.golang.org/grpc"
 	"google.golang.org/grpc/peer"
 
 	"rlserver/internal/budget"
@@ -64,11 +62,10 @@ type conn struct {
 	reserved int
 	// deciding counts the calls that have their messages, and no answer yet.
 	deciding int
-	// waiting counts the calls whose messages have not arrived, by the period in which they
-	// began: this one or the last. So they need one timer, and not one each.
-	waiting [2]int
-	period  int
-	timing  bool
+	// waiting has the calls whose messages have not arrived.
+	waiting []*arrival
+	// sweeping is set while a sweep is scheduled.
+	sweeping bool
 }
 
 // A connAddr lets a handler find its conn, since grpc-go tells it only the addresses.
@@ -96,7 +93,7 @@ func (c *conn) Read(p []byte) (int, error) {
 
 	var needed int
 	c.change(func() {
-		if c.waiting == [2]int{} {
+		if len(c.waiting) == 0 {
 			c.buffered = 0
 		}
 		c.buffered += n
@@ -120,7 +117,7 @@ func (c *conn) Read(p []byte) (int, error) {
 
 // needed returns the size of the claim. It is called with c.mu held.
 func (c *conn) needed() int {
-	return c.reserved + max(0, c.buffered+(c.waiting[0]+c.waiting[1]+c.deciding)*streamBytes-uncountedBytes)
+	return c.reserved + max(0, c.buffered+(len(c.waiting)+c.deciding)*streamBytes-uncountedBytes)
 }
 
 // change runs edit with c.mu held, and then resizes the claim.
@@ -129,7 +126,7 @@ func (c *conn) change(edit func()) {
 	defer c.mu.Unlock()
 	edit()
 	c.account.SetServing(c.deciding > 0)
-	if c.account.Closed() { // there may be no further Read to do this
+	if c.account.Closed() { // there may be no further Read to clear what is reserved
 		c.claim.Set(c.deciding * streamBytes)
 	} else {
 		c.claim.Set(c.needed())
@@ -140,50 +137,6 @@ func (c *conn) change(edit func()) {
 func (c *conn) Close() error {
 	c.change(c.account.Close)
 	return c.Conn.Close()
-}
-
-// receive reads the message of a stream into a call. Whatever it returns, finish must follow.
-func (c *conn) receive(stream grpc.ServerStream, into *call) error {
-	var period int
-	c.change(func() {
-		period = c.period
-		if c.waiting[period]++; !c.timing {
-			c.startPeriod()
-		}
-	})
-
-	into.encoded = into.encoded[:0]
-	err := stream.RecvMsg(into)
-
-	c.change(func() {
-		c.deciding++
-		c.buffered = max(0, c.buffered-len(into.encoded))
-		if c.waiting[period]--; c.waiting == [2]int{} {
-			c.buffered = 0
-		}
-	})
-	return err
-}
-
-// finish gives back the memory of a call.
-func (c *conn) finish() { c.change(func() { c.deciding-- }) }
-
-func (c *conn) startPeriod() {
-	c.timing = true
-	time.AfterFunc(c.server.arrivalTimeout/2, c.endPeriod)
-}
-
-func (c *conn) endPeriod() {
-	c.mu.Lock()
-	c.timing, c.period = false, 1-c.period
-	stalled := c.waiting[c.period] > 0
-	if !stalled && c.waiting != [2]int{} {
-		c.startPeriod()
-	}
-	c.mu.Unlock()
-	if stalled {
-		c.drop("the message of a call did not arrive in time")
-	}
 }
 
 // drop closes the connection, which fails its calls.

@@ -60,7 +60,7 @@ func NewServer(service *Service, tlsConfig *tls.Config) *Server {
 	options := append(TransportOptions(),
 		grpc.ForceServerCodecV2(codec{encoding.GetCodecV2(protocodec.Name)}),
 		grpc.MaxRecvMsgSize(maxMessageBytes), grpc.MaxHeaderListSize(maxHeaderBytes), grpc.MaxConcurrentStreams(maxStreams),
-		grpc.ConnectionTimeout(arrivalTimeout),
+		grpc.ConnectionTimeout(arrivalTimeout), grpc.InTapHandle(newArrival),
 		grpc.KeepaliveParams(keepalive.ServerParameters{MaxConnectionIdle: idleTimeout, Time: time.Minute, Timeout: 20 * time.Second}),
 		// By default, grpc-go hangs up on an Envoy that pings more than once in five minutes.
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: time.Millisecond, PermitWithoutStream: true}),

@@ -190,6 +190,35 @@ func TestACallThatIsUnderWayIsAnsweredDuringTheDrain(t *testing.T) {
 	assert.NotNil(t, c.await(t, http2.FrameData))
 }
 
+func TestACallThatEnvoyHasGivenUpOnIsStillCharged(t *testing.T) {
+	f := newFixture(t, settings{}, "- {key: k, rate_limit: {unit: hour, requests_per_unit: 1000}}")
+	c, message := dialRaw(t, f.serve(NewServer(f.Service, nil))), encode(t, "k=a +10")
+	var backlog bytes.Buffer // as a server finds it after a pause
+	c.Framer = http2.NewFramer(&backlog, nil)
+	for stream := uint32(1); stream < 100; stream += 2 {
+		c.begin(stream, len(message))
+		require.NoError(t, c.WriteData(stream, true, message))
+		require.NoError(t, c.WriteRSTStream(stream, http2.ErrCodeCancel))
+	}
+	_, err := backlog.WriteTo(c.Conn)
+	require.NoError(t, err)
+	assert.Eventually(t, func() bool { return summary(f.ask("k=a +0")) == "OK 500" }, resptest.Patience, time.Millisecond)
+}
+
+func TestCallsThatAreCancelledWithNoMessageDoNotBlockTheirConnection(t *testing.T) {
+	f := newFixture(t, settings{}, usual)
+	c, message := dialRaw(t, f.serve(NewServer(f.Service, nil))), encode(t, "ten=a")
+	stream := uint32(1)
+	for range maxStreams {
+		c.begin(stream, len(message))
+		require.NoError(t, c.WriteRSTStream(stream, http2.ErrCodeCancel))
+		stream += 2
+	}
+	c.begin(stream, len(message))
+	require.NoError(t, c.WriteData(stream, true, message))
+	assert.NotNil(t, c.await(t, http2.FrameData))
+}
+
 func TestAMessageThatStallsEndsItsConnection(t *testing.T) {
 	f := newFixture(t, settings{}, usual)
 	server := NewServer(f.Service, nil)

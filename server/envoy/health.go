@@ -97,7 +97,7 @@ func (s *Server) watchHealth(_ any, stream grpc.ServerStream) error {
 			return err
 		}
 		select {
-		case <-stream.Context().Done():
+		case <-arrivalOf(stream.Context()).Context.Done():
 			return stream.Context().Err()
 		case <-s.stopping:
 		case <-tick.C:

@@ -14,6 +14,7 @@ import (
 
 	"rlserver/internal/acl"
 	"rlserver/internal/budget"
+	"rlserver/server/api"
 )
 
 const (
@@ -46,6 +47,7 @@ func (s *Service) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, err.Error(), http.StatusUnauthorized)
 		return
 	}
+	api.Admit(w, r)
 	// The callers of envoyproxy/ratelimit send no token, so a web page has to be told apart.
 	if r.Header.Get("Origin") != "" {
 		http.Error(w, "a web page cannot call /json", http.StatusForbidden)
