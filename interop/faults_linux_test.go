@@ -18,10 +18,10 @@ import (
 	"rlserver/internal/resptest"
 )
 
-// A schedule does harm to a cluster while its clients' history is recorded.
+// A schedule does harm to a cluster while clients are at work.
 type schedule struct {
 	*cluster
-	history *history.History
+	clients interface{ AwaitDecision(tb testing.TB) }
 	rng     *rand.Rand
 }
 
@@ -100,7 +100,7 @@ func (s schedule) goOnWithout(shard int, leader *node) {
 
 // linger lets the clients work for a while more than least.
 func (s schedule) linger(least time.Duration) {
-	s.history.AwaitDecision(s.t)
+	s.clients.AwaitDecision(s.t)
 	time.Sleep(least + time.Duration(100+s.rng.IntN(300))*time.Millisecond)
 }
 
@@ -113,7 +113,8 @@ func TestHistoriesOfProcessesUnderFaultsAreThoseOfOneCounter(t *testing.T) {
 			for _, n := range c.nodes {
 				addrs = append(addrs, n.addr())
 			}
-			s := schedule{c, history.Record(t, seed, func() []string { return addrs }), rand.New(rand.NewPCG(seed, 0))}
+			recorded := history.Record(t, seed, func() []string { return addrs })
+			s := schedule{c, recorded, rand.New(rand.NewPCG(seed, 0))}
 			names := slices.Repeat(slices.Sorted(maps.Keys(faults)), 2)
 			for _, i := range s.rng.Perm(len(names)) {
 				s.linger(0)
@@ -122,7 +123,7 @@ func TestHistoriesOfProcessesUnderFaultsAreThoseOfOneCounter(t *testing.T) {
 				c.settle()
 				t.Logf("%s: settled after %v", names[i], time.Since(began).Round(time.Millisecond))
 			}
-			require.NotEmpty(t, s.history.Check(t), "no client met a fault")
+			require.NotEmpty(t, recorded.Check(t), "no client met a fault")
 		})
 	})
 }

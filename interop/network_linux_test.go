@@ -19,8 +19,9 @@ import (
 const switchIP = "192.0.2.254"
 
 // inOwnNetwork runs the test again, in namespaces where it is root and has a network
-// that leads nowhere. There it calls test with three machines on one switch.
-func inOwnNetwork(t *testing.T, test func(machines []machine)) {
+// that leads nowhere. There it calls test with three machines on one switch. flags are for
+// the test binary.
+func inOwnNetwork(t *testing.T, test func(machines []machine), flags ...string) {
 	t.Helper()
 	const inside = "TEST_HAS_OWN_NETWORK"
 	if os.Getenv(inside) != "" {
@@ -28,6 +29,7 @@ func inOwnNetwork(t *testing.T, test func(machines []machine)) {
 		return
 	}
 	cmd := exec.CommandContext(t.Context(), os.Args[0], "-test.v", "-test.timeout=5m", "-test.run=^"+strings.ReplaceAll(t.Name(), "/", "$/^")+"$")
+	cmd.Args = append(cmd.Args, flags...)
 	cmd.Env = append(os.Environ(), inside+"=1", "PATH="+os.Getenv("PATH")+":/usr/sbin:/sbin")
 	cmd.SysProcAttr = &syscall.SysProcAttr{
 		// With its own process IDs, all that it starts ends with it.

@@ -27,7 +27,8 @@ type cluster struct {
 	nodes  []*node
 	peers  string // the founders' addresses
 
-	password string // for clients, if the nodes have one
+	program, secretFlag string
+	password            string // for clients, if the nodes have one
 }
 
 // A node keeps its addresses and its directory from one process to the next.
@@ -37,6 +38,7 @@ type node struct {
 	cluster                 *cluster
 	peerAddr, httpAddr, dir string
 	secretFlag              string
+	flags                   []string // any others
 	up                      bool
 }
 
@@ -62,7 +64,7 @@ func newCluster(t *testing.T, shards int, machines ...machine) *cluster {
 	if machines == nil {
 		machines = slices.Repeat([]machine{thisMachine}, 3)
 	}
-	c := &cluster{t: t, shards: shards}
+	c := &cluster{t: t, shards: shards, program: rlserver, secretFlag: clusterSecret}
 	var peers []string
 	for _, m := range machines {
 		peers = append(peers, c.add(m).peerAddr)
@@ -70,6 +72,9 @@ func newCluster(t *testing.T, shards int, machines ...machine) *cluster {
 	c.peers = strings.Join(peers, ",")
 	return c
 }
+
+// single reports whether it has no shards, and so its one node is a single server.
+func (c *cluster) single() bool { return c.shards == 0 }
 
 func (c *cluster) start() {
 	for _, n := range c.nodes {
@@ -89,10 +94,12 @@ func (c *cluster) add(m machine) *node {
 }
 
 func (n *node) start() {
-	n.launch(
-		rlserver, "--bind", n.ip, "--port", n.port, "--protected-mode", "no", "--http", n.httpAddr, "--dir", n.dir,
-		"--cluster-addr", n.peerAddr, "--cluster-peers", n.cluster.peers, "--cluster-shards", fmt.Sprint(n.cluster.shards), n.secretFlag,
-	)
+	c := n.cluster
+	command := []string{c.program, "--bind", n.ip, "--port", n.port, "--protected-mode", "no", "--http", n.httpAddr, "--dir", n.dir}
+	if !c.single() {
+		command = append(command, "--cluster-addr", n.peerAddr, "--cluster-peers", c.peers, "--cluster-shards", fmt.Sprint(c.shards), n.secretFlag)
+	}
+	n.launch(append(command, n.flags...)...)
 }
 
 // launch runs a command on the node's machine, and waits until it listens.
@@ -183,6 +190,10 @@ func (c *cluster) leader(shard int, but ...*node) (leader *node) {
 // three copies with a vote, and on who leads it. No node then leads two.
 func (c *cluster) settle() {
 	c.t.Helper()
+	if c.single() {
+		c.await("the server is ready", c.nodes[0].ready)
+		return
+	}
 	c.await("the cluster settles", func() bool {
 		leaders := c.others()[0].leaders()
 		return len(slices.Compact(slices.Sorted(slices.Values(leaders)))) == c.shards && !slices.ContainsFunc(c.others(), func(n *node) bool {
@@ -196,7 +207,7 @@ func (c *cluster) settle() {
 // manage runs "rlserver cluster", and returns what it prints.
 func (c *cluster) manage(args ...string) string {
 	c.t.Helper()
-	return run(c.t, rlserver, slices.Concat([]string{"cluster", "--cluster-peers", c.peers, clusterSecret}, args)...)
+	return run(c.t, c.program, slices.Concat([]string{"cluster", "--cluster-peers", c.peers, c.secretFlag}, args)...)
 }
 
 func withOneShardAndThree(t *testing.T, test func(t *testing.T, shards int)) {

@@ -31,7 +31,7 @@ func newPods(t *testing.T, machines []machine, shards int) (c *cluster, pods []*
 	set := m.statefulSet().Spec
 	require.Len(t, machines, set.Replicas)
 	require.Equal(t, new(false), set.Template.Spec.EnableServiceLinks, "or a pod has variables that these tests leave out")
-	c = &cluster{t: t, shards: shards, password: "the-password-of-these-tests"}
+	c = &cluster{t: t, shards: shards, program: rlserver, secretFlag: clusterSecret, password: "the-password-of-these-tests"}
 	secrets := map[string]string{"password": c.password, "cluster-secret": "the-secret-of-these-tests"}
 	for i, machine := range machines {
 		p := &pod{node: c.add(machine), spec: m.container(), name: fmt.Sprint("rlserver-", i), names: names}

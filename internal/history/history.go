@@ -1,7 +1,9 @@
-// Package history is for tests of a cluster under faults. Its clients spend limits
-// through every node, and porcupine then checks that one exact counter for each
-// key could have given all their replies. That rules out both admitting too much
-// and losing a charge that was acknowledged.
+// Package history is for tests under faults. It has porcupine check that one exact
+// count for each key could have given all the replies. That rules out admitting too
+// much, refusing too soon, and losing a charge that was acknowledged.
+//
+// A History has clients of its own, which spend limits through every node of a
+// cluster. An Account has a fuller model of one key, and its caller makes the calls.
 package history
 
 import (
