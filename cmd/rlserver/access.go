@@ -73,13 +73,13 @@ func openPasswordFile(path string, users *acl.Users) (*reload.Watcher, error) {
 	})
 }
 
-// readPasswords refuses a space at either end of a password. It is most likely a slip,
-// but a client that reads the same file would send it, so neither guess is safe.
+// readPasswords takes a password that has spaces around it both with and without them.
+// They are most likely a slip, but a client that reads the same file will send them.
 func readPasswords(path string) ([]string, error) {
 	passwords, err := readSecretLines(path)
 	for _, password := range passwords {
-		if password != strings.TrimSpace(password) {
-			return nil, fmt.Errorf("%s has a password that begins or ends with a space or a tab: remove that", path)
+		if trimmed := strings.TrimSpace(password); trimmed != password {
+			passwords = append(passwords, trimmed)
 		}
 	}
 	return passwords, err

@@ -120,7 +120,6 @@ func TestBadAccessSettingsStopTheServerWithTheirCause(t *testing.T) {
 		{"--requirepass-file", "\n", "", "is empty"},
 		{"--requirepass-file", "a\nb\nhunter2", "", "has 3 lines"},
 		{"--requirepass-file", "# production\nhunter2\n", "", "takes no comments"},
-		{"--requirepass-file", "hunter2 \r\n", "", "ends with a space"},
 		{"--requirepass-file", "p", "RLSERVER_REQUIREPASS=hunter2", "keep one"},
 	} {
 		s := startGuarded(t, c.flag, c.text, strings.Fields(c.args)...)
@@ -202,4 +201,10 @@ func TestOneTeamDoesNotLearnAnothersKeysFromTheRules(t *testing.T) {
 	assert.Contains(t, ops.Do("INFO"), "b:ada")
 	assert.Contains(t, a.Do("INFO"), "rules_last_load_status:err")
 	assert.NotContains(t, a.Do("INFO"), "b:ada")
+}
+
+func TestASpaceAfterThePasswordInItsFileLocksNobodyOut(t *testing.T) {
+	c := startGuarded(t, "--requirepass-file", "\ufeffhunter2 \r\n").login("hunter2")
+	assert.Equal(t, "+OK", c.Call("AUTH", "hunter2 ").String())
+	assert.Contains(t, c.Do("AUTH hunter"), "WRONGPASS")
 }
