@@ -95,7 +95,7 @@ func (u *User) checkExtra(cmd *Command, args [][]byte) *Denial {
 		channels = args[1:]
 	}
 	for _, channel := range channels {
-		if !u.Hears(channel) {
+		if !u.MayUseChannel(channel) {
 			return u.deny(cmd, DeniedChannel, channel)
 		}
 	}
@@ -163,5 +163,5 @@ func (u *User) KeyPatterns() (globs [][]byte) {
 	return globs
 }
 
-// Hears reports whether the user may subscribe and publish to a channel.
-func (u *User) Hears(channel []byte) bool { return u.channels.allow(channel, 0) }
+// MayUseChannel reports whether the user may subscribe and publish to a channel.
+func (u *User) MayUseChannel(channel []byte) bool { return u.channels.allow(channel, 0) }

@@ -61,7 +61,7 @@ func (b *batch) add(shard, at int, e entry, call *call) {
 		j = newJob(s.service, &s.service.watches, s.account)
 		j.shard, b.byShard[shard], b.jobs = shard, j, append(b.jobs, j)
 	}
-	if c := &b.session.ctx; c.user != nil && (call.cmd == nil || call.cmd.flags&needsUser != 0) { // a merger's call has only words
+	if c := &b.session.ctx; c.user != nil && (call.cmd == nil || call.cmd.flags&needsUser != 0) { // router.ask leaves cmd nil
 		e.grants, e.client = c.user.Grants(), c.clientAddr()
 	}
 	b.bytes += j.add(e, call)

@@ -41,7 +41,7 @@ func (p *parser) prepare(call *call, args [][]byte) {
 	switch {
 	case !cmd.accepts(len(args)):
 		call.err = arityError(cmd)
-	case cmd.keys.last == 1 && !cmd.keys.parted: // as in every decision
+	case cmd.keys.last == 1 && cmd.keys.cut == nil: // one key, as in most decisions
 		key := engine.KeyOf(args[1])
 		p.keys = append(p.keys, key)
 		call.keys, call.locks = p.keys[len(p.keys)-1:], key.Lock()

@@ -81,7 +81,7 @@ func writeInfo(w resp.Replier, cmd *command) {
 	w.Int(int64(cmd.arity))
 	names := cmd.flags.pick(map[flags]string{writes: "write", reads: "readonly", beforeAuth: "no_auth", notInScripts: "noscript"})
 	positions := cmd.keys
-	if positions.counted || positions.parted {
+	if positions.counted || positions.cut != nil {
 		names = append(names, "movablekeys")
 	}
 	if positions.counted {

@@ -21,24 +21,26 @@ type command struct {
 	route route
 	run   handler
 	merge merger // for toAllShards
-	// across takes the place of run, on the client's node, if a toShard command needs
-	// several shards. It has no transaction. Without it, the keys must be in one slot.
+	// across is the handler of a toShard command whose keys are on several shards. It runs
+	// on the client's node, and holds no lock. If it is nil, the keys must be in one slot.
 	across  handler
 	syntax  string // of the arguments, as package syntax reads it
 	summary string
 
 	subcommands []*command
 
-	group  string       // set by newCommandTable
-	parent *command     // likewise
+	// A row leaves these out. They are set when the Service is made.
+	group  string
+	parent *command
 	index  int          // of its counters
-	acl    *acl.Command // likewise
+	acl    *acl.Command // its entry in internal/acl/commands.txt
 }
 
 // A handler writes a reply to c.out. It is called with the keys in c.keys and
 // their locks held. If it returns an error it must have changed nothing, and the
-// error takes the place of whatever it wrote. So one that replies with stored
-// strings and changes keys writes its reply first, and checks c.overflow.
+// error takes the place of whatever it wrote. A reply with stored strings in it may
+// not fit in memory, so a handler writes that reply, checks c.overflow, and only
+// then changes keys.
 type handler func(c *Context, args [][]byte) error
 
 // keyed returns the row of a command whose first argument is its only key.
@@ -54,7 +56,8 @@ const (
 	// anywhere is for a command that needs neither keys nor the session. A row
 	// that reads or writes gets toShard in its place.
 	anywhere route = iota
-	// toSession is the client's own node, and so no transaction on a leader can hold it.
+	// toSession is the client's own node, for a command that uses c.session. In a cluster
+	// it cannot be part of a transaction, since that runs on a leader.
 	toSession
 	// toNode is the client's own node, after the commands before it have finished.
 	toNode
@@ -82,11 +85,11 @@ type flags uint32
 const (
 	writes    flags = 1 << iota // may change keys
 	reads                       // only reads keys
-	publishes                   // is no write, yet not for a read-only script
+	publishes                   // changes no key, but a read-only script may not run it
 	// locksAll is for a command that may use any key.
 	locksAll
-	// ownLocking is for a handler that calls Tx.Run itself. Inside a transaction
-	// or a script it still gets the locks that it would otherwise have.
+	// ownLocking is for a handler that is called with no lock, and calls Tx.Run itself.
+	// Inside a transaction or a script, its keys are locked for it all the same.
 	ownLocking
 	selects         // changes the database
 	beforeAuth      // runs without the password
@@ -106,7 +109,7 @@ const (
 	// audited is for a command that is logged with who ran it.
 	audited
 	// needsUser is for a handler that reads c.user, which a node then sends to the
-	// leader with the command. A row that is audited, or is for all shards, gets it anyway.
+	// leader with the command. A row that is audited or is routed toAllShards has it already.
 	needsUser
 )
 

@@ -46,7 +46,7 @@ type Context struct {
 	atomic bool
 	// rules are those that EXEC took its locks by. They are nil outside it.
 	rules *rules.Rules
-	// rest is how long the client should be kept from its next command.
+	// rest is how long to delay the reply, after a script was cut short; see restFactor.
 	rest time.Duration
 
 	parser  parser
@@ -109,12 +109,12 @@ func (c *Context) tryAnswer(call *call) (needed int) {
 	return needed
 }
 
-// awaitReply waits for the memory that tryAnswer asked for, after some earlier waits
-// for the same call. It reports false if there should be no more: the call then gets
-// an error unless it fits.
+// awaitReply waits for the memory that tryAnswer asked for. earlierWaits is how often
+// the same call has waited before. If it returns false, the caller runs the call a
+// last time with answer, which replies with an error if the memory is still lacking.
 func awaitReply(w *resp.Writer, needed, earlierWaits int) (again bool) {
 	const maxWaits = 8
-	if earlierWaits > 0 { // it is growing as it goes
+	if earlierWaits > 0 { // the reply was larger than the last estimate, and may be again
 		needed = max(needed, min(2*needed, w.Memory.Most()))
 	}
 	return w.Memory.Await(needed) == nil && earlierWaits < maxWaits

@@ -11,7 +11,7 @@ import (
 type direct struct {
 	session *Session
 	local   *keyspace.Local
-	// unsynced is the replies that tell of keys, if they have to wait for a disk.
+	// unsynced locates the replies that read or changed keys, while they wait for the disk.
 	unsynced []span
 }
 
@@ -59,7 +59,7 @@ func (d *direct) flush() {
 	s.wire.Reset()
 }
 
-// failUnsynced puts an error in the place of each reply that tells of keys.
+// failUnsynced puts an error in the place of each reply in d.unsynced.
 func (d *direct) failUnsynced(err error) {
 	s := d.session
 	written, from := bytes.Clone(s.wire.Bytes()), 0

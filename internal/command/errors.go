@@ -8,6 +8,7 @@ import (
 
 	"rlserver/engine"
 	"rlserver/engine/limit"
+	"rlserver/internal/acl"
 	"rlserver/internal/ascii"
 	"rlserver/internal/budget"
 	"rlserver/internal/keyspace"
@@ -21,13 +22,11 @@ type codedError string
 
 func (e codedError) Error() string { return string(e) }
 
-// Clients match on these, so they are worded as Redis words them.
-const (
-	errNoAuth    codedError = "NOAUTH Authentication required."
-	errWrongPass codedError = "WRONGPASS invalid username-password pair or user is disabled."
-)
+// errNoAuth is worded as Redis words it, since clients match on that.
+const errNoAuth codedError = "NOAUTH Authentication required."
 
 var (
+	errWrongPass    = codedError(acl.ErrWrongPassword.Error())
 	errSyntax       = errors.New("syntax error")
 	errReplyTooLong = fmt.Errorf("the reply would be over %d MiB: ask for less at a time", resp.MaxBytes>>20)
 )

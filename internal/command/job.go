@@ -31,7 +31,8 @@ type job struct {
 	selected int   // the database that a transaction switched to
 	rest     time.Duration
 
-	// How often it has waited for the memory of its next reply, and whether that is enough.
+	// waits counts the job's waits for the memory of its next reply. waitsNoMore is set
+	// once awaitReply has given up.
 	waits       int
 	waitsNoMore bool
 }

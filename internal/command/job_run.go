@@ -8,12 +8,12 @@ import (
 	"rlserver/internal/wire"
 )
 
-// A runner is what it takes to run a job on its shard's leader.
+// A runner has the Context and the buffers with which a shard's leader runs a job.
 type runner struct {
 	ctx     Context
 	reader  entryReader
 	decoded [lookahead]decoded
-	user    *acl.User // the last that was sent, and most often the next
+	user    *acl.User // of the last call that had one, which saves looking up the same grants again
 }
 
 var runners = sync.Pool{New: func() any {
@@ -79,7 +79,7 @@ func (r *runner) run(j *job) (needed int) {
 	return 0
 }
 
-// setUser makes a call that of the user whom the client's node sent with it.
+// setUser gives the Context the user and the address that the client's node sent with a call.
 func (r *runner) setUser(d *decoded) (err error) {
 	if r.user == nil || r.user.Grants() != string(d.sentGrants) {
 		r.user, err = r.ctx.service.grants.User(d.sentGrants)

@@ -10,8 +10,9 @@ import (
 type keySpec struct {
 	first, last, step int  // a negative last counts from the end
 	counted           bool // the argument before the first says how many there are
-	parted            bool // one starts each part, and AND joins those; the numbers are for the first
-	// cut splits off the first part, and reports whether AND follows it.
+	// cut is set for a command made of parts that AND joins, each starting with a key. The
+	// numbers above are then for the first key. It splits off the first part, and reports
+	// whether AND follows it.
 	cut func(words [][]byte) (part, rest [][]byte, more bool)
 }
 
@@ -19,13 +20,13 @@ var (
 	oneKey      = keySpec{first: 1, last: 1, step: 1}
 	allKeys     = keySpec{first: 1, last: -1, step: 1}
 	countedKeys = keySpec{first: 3, step: 1, counted: true}
-	partKeys    = keySpec{first: 1, last: 1, step: 1, parted: true, cut: limit.CutPart}
-	subjectKeys = keySpec{first: 1, last: 1, step: 1, parted: true, cut: cutSubject}
+	partKeys    = keySpec{first: 1, last: 1, step: 1, cut: limit.CutPart}
+	subjectKeys = keySpec{first: 1, last: 1, step: 1, cut: cutSubject}
 )
 
 // append appends the keys in args, which have passed the arity check.
 func (k *keySpec) append(keys []engine.Key, args [][]byte) []engine.Key {
-	if k.parted && len(args) > k.first+2 { // fewer words have no room for AND and a key
+	if k.cut != nil && len(args) > k.first+2 { // fewer words have no room for AND and a key
 		for rest, more := args[k.first:], true; more && len(rest) > 0; _, rest, more = k.cut(rest) {
 			keys = append(keys, engine.KeyOf(rest[0]))
 		}

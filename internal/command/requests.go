@@ -7,7 +7,7 @@ import (
 	"rlserver/internal/limiter"
 )
 
-// What is here is how handlers put their requests to the limiter.
+// This file is how handlers call the limiter.
 
 const (
 	errSharedCrossSlot codedError = "CROSSSLOT The key's rule has a shared count on another shard: send the command outside the transaction or script"
@@ -31,8 +31,8 @@ func (c *Context) apply(r limiter.Request) error {
 	return errRulesDiffer
 }
 
-// await is for a command's across. It answers a request on whichever shards that
-// needs, and calls reply if there is no error.
+// await is apply for a command's across handler. It answers a request on all the shards
+// that it needs, and calls reply if there is no error.
 func (c *Context) await(r limiter.Request, reply func()) error {
 	err := c.service.config.Limiter.DoIn(c.tx.DB(), r)
 	if err == nil {
@@ -41,10 +41,11 @@ func (c *Context) await(r limiter.Request, reply func()) error {
 	return err
 }
 
-// failed returns the client's error for a handler's. But a call that has only lacked
-// the lock of a shared count is run again with it. By itself, it has let go of its
-// other locks, and takes them all in order. In a script it tries for the lock as for
-// that of any key. In a transaction it never lacks one; see pinRules.
+// failed turns a handler's error into the client's, unless the call only lacked the
+// lock of a rule's shared count. Then it runs the call again with that lock:
+//   - A plain call has released its locks by now, and takes them all in order.
+//   - A script tries for the lock as it does for an undeclared key.
+//   - A transaction never lacks one; see pinRules.
 func (c *Context) failed(call *call, err error) error {
 	more, lacking := errors.AsType[limiter.LocksError](err)
 	switch {

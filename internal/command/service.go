@@ -2,7 +2,7 @@
 // sessions that run a client's pipeline on a keyspace. It does no I/O.
 //
 // A front end gives a [Session] the words of each command, and is sent the replies
-// once they are safe to tell. A handler sees only a [Context].
+// once what they report is durable. A handler sees only a [Context].
 package command
 
 import (

@@ -56,7 +56,7 @@ type Session struct {
 	id      int64
 	opened  time.Time
 
-	mu   sync.Mutex // for seen, which other sessions read
+	mu   sync.Mutex // guards seen, which other sessions read for CLIENT LIST
 	seen clientState
 
 	backend backend
@@ -200,7 +200,7 @@ func (s *Session) flush() {
 	s.ctx.now, s.replied = s.ctx.site.Engine.Now(), 0
 }
 
-// rest holds back the reply to a script that was cut short. No lock is held here.
+// rest delays the reply to a script that was cut short; see restFactor. No lock is held here.
 func (s *Session) rest() {
 	if s.ctx.rest != 0 {
 		time.Sleep(s.ctx.rest)
@@ -226,8 +226,8 @@ func (s *Session) end(cause error) {
 	}
 }
 
-// isOrdinary reports whether a call is one on keys that dispatch would only pass to
-// the backend, if the user may make it.
+// isOrdinary reports whether a call can skip dispatch, provided that the user may make
+// it: it is a valid call on keys, outside MULTI and SUBSCRIBE.
 func (s *Session) isOrdinary(call *call) bool {
 	return call.err == nil && call.cmd.route == toShard && !s.multi.open && !s.ctx.listening
 }

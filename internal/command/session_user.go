@@ -18,7 +18,7 @@ func (s *Session) Authenticated() bool { return s.ctx.user != nil }
 // Login makes the session user's, for a front end that has checked the password
 // itself. With nil, the client has to log in. No command may be waiting for Run.
 func (s *Session) Login(user *acl.User) {
-	s.ctx.client = nil // a session from a pool has a new one
+	s.ctx.client = nil // forget the address, in case the session is being reused for another client
 	s.setUser(user)
 }
 
@@ -60,7 +60,7 @@ func (s *Session) replaceUser() {
 	}
 	s.setUser(user)
 	for channel := range s.channels() {
-		if !user.Hears([]byte(channel)) {
+		if !user.MayUseChannel([]byte(channel)) {
 			s.end(errChannelRemoved)
 		}
 	}

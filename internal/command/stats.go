@@ -13,8 +13,8 @@ type Stats struct {
 	UnknownByName             map[string]int64
 	// ByCommand has the commands that have been run, in the order of the table.
 	ByCommand []Usage
-	// Errors counts error replies, for each of ErrorCodes. ScriptErrors tells apart
-	// those that are under the last.
+	// Errors counts error replies, for each of ErrorCodes. ScriptErrors splits the
+	// last of those counts by the codes that scripts made up.
 	Errors       [len(ErrorCodes)]int64
 	ScriptErrors map[string]int64
 	// Hits and Misses count the keys that commands which only read did and did not find.
