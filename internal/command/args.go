@@ -73,9 +73,4 @@ func (r indexRange) within(n int) (from, to int) {
 	return int(r.first), int(r.last) + 1
 }
 
-func oneIf(b bool) int64 {
-	if b {
-		return 1
-	}
-	return 0
-}
+func oneIf(b bool) int64 { return number.OneIf(b) }

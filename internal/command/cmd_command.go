@@ -7,6 +7,7 @@ import (
 
 	"rlserver/internal/ascii"
 	"rlserver/internal/glob"
+	"rlserver/internal/number"
 	"rlserver/internal/resp"
 	"rlserver/internal/syntax"
 )
@@ -168,7 +169,7 @@ func writeDocs(w resp.Replier, commands []*command) {
 	for _, cmd := range commands {
 		args := syntax.Parse(cmd.syntax)
 		w.String(cmd.String())
-		w.Map(int(2 + oneIf(args != nil) + oneIf(cmd.subcommands != nil)))
+		w.Map(int(2 + number.OneIf(args != nil) + number.OneIf(cmd.subcommands != nil)))
 		w.Strings("summary", cmd.summary, "group", cmd.group)
 		writeArgs(w, args)
 		if cmd.subcommands != nil {
@@ -193,7 +194,7 @@ func writeArgs(w resp.Replier, args []syntax.Arg) {
 		if arg.Multiple {
 			flags = append(flags, "multiple")
 		}
-		w.Map(int(2 + oneIf(arg.Token != "") + oneIf(flags != nil) + oneIf(arg.Args != nil)))
+		w.Map(int(2 + number.OneIf(arg.Token != "") + number.OneIf(flags != nil) + number.OneIf(arg.Args != nil)))
 		w.Strings("name", arg.Name, "type", arg.Type)
 		if arg.Token != "" {
 			w.Strings("token", arg.Token)

@@ -8,6 +8,7 @@ import (
 	"rlserver/engine"
 	"rlserver/internal/acl"
 	"rlserver/internal/ascii"
+	"rlserver/internal/number"
 	"rlserver/internal/resp"
 )
 
@@ -66,7 +67,7 @@ func hello(c *Context, args [][]byte) error {
 	c.session.noteListening()
 	c.out.Map(7)
 	c.out.Strings("server", "redis", "version", resp.RedisVersion, "proto")
-	c.out.Int(2 + oneIf(resp3))
+	c.out.Int(2 + number.OneIf(resp3))
 	c.out.String("id")
 	c.out.Int(c.session.id)
 	c.out.Strings("mode", c.service.Mode(), "role", "master", "modules")

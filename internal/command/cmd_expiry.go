@@ -7,6 +7,7 @@ import (
 
 	"rlserver/engine"
 	"rlserver/internal/ascii"
+	"rlserver/internal/number"
 )
 
 func expiryCommands() []*command {
@@ -163,7 +164,7 @@ func expireIf(c *Context, condition expireCondition, at int64) error {
 			return err
 		}
 	}
-	c.out.Int(oneIf(ok))
+	c.out.Int(number.OneIf(ok))
 	return nil
 }
 
@@ -176,7 +177,7 @@ func ttlWith(form timeForm) handler {
 			c.out.Int(-1)
 		default:
 			ms := at - form.origin(c)
-			c.out.Int(ms/form.unitMs + oneIf(2*(ms%form.unitMs) >= form.unitMs))
+			c.out.Int(ms/form.unitMs + number.OneIf(2*(ms%form.unitMs) >= form.unitMs))
 		}
 		return nil
 	}

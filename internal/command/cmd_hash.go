@@ -43,7 +43,7 @@ func hset(c *Context, args [][]byte) error {
 	return c.tx.Hash(c.keys[0], func(h collection.Hash) error {
 		var added int64
 		for i := 2; i < len(args); i += 2 {
-			added += oneIf(h.Set(args[i], args[i+1]))
+			added += number.OneIf(h.Set(args[i], args[i+1]))
 		}
 		if c.cmd.name == "hmset" {
 			c.out.OK()
@@ -56,13 +56,13 @@ func hset(c *Context, args [][]byte) error {
 
 func hsetNX(c *Context, h collection.Hash, args [][]byte) {
 	_, exists := h.Get(args[0])
-	c.out.Int(oneIf(!exists && h.Set(args[0], args[1])))
+	c.out.Int(number.OneIf(!exists && h.Set(args[0], args[1])))
 }
 
 func hdel(c *Context, h collection.Hash, fields [][]byte) {
 	var deleted int64
 	for _, field := range fields {
-		deleted += oneIf(h.Delete(field))
+		deleted += number.OneIf(h.Delete(field))
 	}
 	c.out.Int(deleted)
 }
@@ -125,7 +125,7 @@ func hmget(c *Context, h collection.Hash, fields [][]byte) {
 
 func hexists(c *Context, h collection.Hash, args [][]byte) {
 	_, exists := h.Get(args[0])
-	c.out.Int(oneIf(exists))
+	c.out.Int(number.OneIf(exists))
 }
 
 func hstrlen(c *Context, h collection.Hash, args [][]byte) {

@@ -4,6 +4,7 @@ import (
 	"errors"
 
 	"rlserver/engine"
+	"rlserver/internal/number"
 )
 
 func keyCommands() []*command {
@@ -31,7 +32,7 @@ func keyCommands() []*command {
 func del(c *Context, _ [][]byte) error {
 	var deleted int64
 	for _, key := range c.keys {
-		deleted += oneIf(c.tx.Delete(key))
+		deleted += number.OneIf(c.tx.Delete(key))
 	}
 	c.out.Int(deleted)
 	return nil
@@ -40,7 +41,7 @@ func del(c *Context, _ [][]byte) error {
 func exists(c *Context, _ [][]byte) error {
 	var found int64
 	for _, key := range c.keys {
-		found += oneIf(c.tx.Type(key) != engine.None)
+		found += number.OneIf(c.tx.Type(key) != engine.None)
 	}
 	c.out.Int(found)
 	return nil

@@ -9,6 +9,7 @@ import (
 	"rlserver/engine/limit"
 	"rlserver/internal/ascii"
 	"rlserver/internal/limiter"
+	"rlserver/internal/number"
 )
 
 const wordUnlimited = "unlimited"
@@ -74,13 +75,13 @@ func override(c *Context, args [][]byte) error {
 func resetKey(c *Context, _ [][]byte) error {
 	r := limiter.Reset{Key: c.keys[0]}
 	err := c.apply(&r)
-	c.out.Int(oneIf(r.Had))
+	c.out.Int(number.OneIf(r.Had))
 	return err
 }
 
 func unban(c *Context, _ [][]byte) error {
 	r := limiter.Unban{Key: c.keys[0]}
 	err := c.apply(&r)
-	c.out.Int(oneIf(r.Had))
+	c.out.Int(number.OneIf(r.Had))
 	return err
 }

@@ -6,6 +6,7 @@ import (
 
 	"rlserver/engine"
 	"rlserver/internal/ascii"
+	"rlserver/internal/number"
 	"rlserver/internal/script"
 )
 
@@ -64,7 +65,7 @@ func scriptExists(c *Context, args [][]byte) error {
 	c.out.Array(len(args[2:]))
 	for _, sha := range args[2:] {
 		_, loaded := c.loadedSource(sha)
-		c.out.Int(oneIf(loaded || c.service.scripts.Find(sha) != nil))
+		c.out.Int(number.OneIf(loaded || c.service.scripts.Find(sha) != nil))
 	}
 	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"maps"
 
 	"rlserver/engine/collection"
+	"rlserver/internal/number"
 )
 
 func setCommands() []*command {
@@ -41,7 +42,7 @@ func countMembers(do func(s collection.Set, member []byte) bool) handler {
 	return onSet(func(c *Context, s collection.Set, members [][]byte) {
 		var count int64
 		for _, member := range members {
-			count += oneIf(do(s, member))
+			count += number.OneIf(do(s, member))
 		}
 		c.out.Int(count)
 	})
@@ -52,7 +53,7 @@ func scard(c *Context, s collection.Set, _ [][]byte) { c.out.Int(int64(s.Len()))
 func smisMember(c *Context, s collection.Set, members [][]byte) {
 	c.out.Array(len(members))
 	for _, member := range members {
-		c.out.Int(oneIf(s.Has(member)))
+		c.out.Int(number.OneIf(s.Has(member)))
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"rlserver/engine"
 	"rlserver/internal/ascii"
+	"rlserver/internal/number"
 )
 
 const expirySyntax = "EX seconds | PX milliseconds | EXAT unix-seconds | PXAT unix-milliseconds"
@@ -189,7 +190,7 @@ func setExWith(form timeForm) handler {
 
 func setNX(c *Context, args [][]byte) error {
 	isNew := c.tx.Type(c.keys[0]) == engine.None
-	if c.out.Int(oneIf(isNew)); !isNew {
+	if c.out.Int(number.OneIf(isNew)); !isNew {
 		return nil
 	}
 	return c.tx.Set(c.keys[0], args[2], engine.Never)

@@ -6,6 +6,7 @@ import (
 
 	"rlserver/engine/limit"
 	"rlserver/internal/ascii"
+	"rlserver/internal/number"
 )
 
 var throttleArgs = [...]struct {
@@ -42,7 +43,7 @@ func throttle(c *Context, args [][]byte) error {
 	if d.RetryAfterMs > 0 {
 		retry = secondsUp(d.RetryAfterMs)
 	}
-	c.ints(oneIf(!d.Allowed), d.Limit, d.Remaining, retry, secondsUp(d.ResetAtMs-c.tx.UnixMilli()))
+	c.ints(number.OneIf(!d.Allowed), d.Limit, d.Remaining, retry, secondsUp(d.ResetAtMs-c.tx.UnixMilli()))
 	return nil
 }
 

@@ -224,7 +224,7 @@ func zrangeWith(fixed rangeQuery) handler {
 type entryLayout struct{ scores, paired, reverse bool }
 
 func (l entryLayout) begin(c *Context, entries int) {
-	c.out.Array(entries << oneIf(l.scores && !l.paired))
+	c.out.Array(entries << number.OneIf(l.scores && !l.paired))
 }
 
 func (l entryLayout) writeEntry(c *Context, e collection.Entry) {

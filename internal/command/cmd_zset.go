@@ -6,6 +6,7 @@ import (
 
 	"rlserver/engine/collection"
 	"rlserver/internal/ascii"
+	"rlserver/internal/number"
 )
 
 func sortedSetCommands() []*command {
@@ -57,7 +58,7 @@ func addMembers(c *Context, o zaddOptions, words [][]byte) error {
 		return errSyntax
 	case o.nx && o.xx:
 		return errors.New("XX and NX options at the same time are not compatible")
-	case oneIf(o.nx)+oneIf(o.gt)+oneIf(o.lt) > 1:
+	case number.OneIf(o.nx)+number.OneIf(o.gt)+number.OneIf(o.lt) > 1:
 		return errors.New("GT, LT, and/or NX options at the same time are not compatible")
 	case o.incr && len(words) > 2:
 		return errors.New("INCR option supports a single increment-element pair")
@@ -79,7 +80,7 @@ func addMembers(c *Context, o zaddOptions, words [][]byte) error {
 				return errors.New("resulting score is not a number (NaN)")
 			}
 			scores[i] = score
-			counted += oneIf(result == zaddAdded || result == zaddChanged && o.ch)
+			counted += number.OneIf(result == zaddAdded || result == zaddChanged && o.ch)
 		}
 		switch {
 		case !o.incr:
@@ -129,7 +130,7 @@ func zrem(c *Context, args [][]byte) error {
 	return c.tx.SortedSet(c.keys[0], func(z collection.SortedSet) error {
 		var removed int64
 		for _, member := range args[2:] {
-			removed += oneIf(z.Remove(member))
+			removed += number.OneIf(z.Remove(member))
 		}
 		c.out.Int(removed)
 		return nil

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"rlserver/engine"
+	"rlserver/internal/number"
 	"rlserver/internal/wire"
 )
 
@@ -53,11 +54,11 @@ func wordsSize(words [][]byte) int {
 }
 
 func (e *entry) append(b []byte, c *call) []byte {
-	head := int64(e.db) | entryRESP3*oneIf(e.resp3) | entryWatch*oneIf(e.watchID != 0) |
-		entryUser*oneIf(e.grants != "") | entryQueued*oneIf(len(e.queued) > 0)
+	head := int64(e.db) | entryRESP3*number.OneIf(e.resp3) | entryWatch*number.OneIf(e.watchID != 0) |
+		entryUser*number.OneIf(e.grants != "") | entryQueued*number.OneIf(len(e.queued) > 0)
 	b = append(slices.Grow(b, e.size(c)), byte(head))
 	if e.watchID != 0 {
-		b = binary.AppendUvarint(b, e.watchID<<1|uint64(oneIf(e.startsWatch)))
+		b = binary.AppendUvarint(b, e.watchID<<1|uint64(number.OneIf(e.startsWatch)))
 	}
 	if e.grants != "" {
 		b = wire.AppendBytes(wire.AppendBytes(b, e.grants), e.client)

@@ -6,6 +6,7 @@ import (
 
 	"rlserver/engine"
 	"rlserver/internal/acl"
+	"rlserver/internal/number"
 )
 
 // clientState is what other connections can see of one.
@@ -62,5 +63,5 @@ func (s *Session) describe(b []byte, now engine.Instant) []byte {
 		"cmd=%s user=%s resp=%d lib-name=%s lib-ver=%s\n",
 		s.id, s.client.RemoteAddr(), s.client.LocalAddr(), seen.name,
 		time.Since(s.opened)/time.Second, max(0, now.Sub(seen.activeAt)/time.Second), flags, seen.db, seen.channels, seen.queued,
-		seen.last, user, 2+oneIf(seen.resp3), seen.libName, seen.libVersion)
+		seen.last, user, 2+number.OneIf(seen.resp3), seen.libName, seen.libVersion)
 }

@@ -19,6 +19,7 @@ import (
 	"rlserver/engine/limit"
 	"rlserver/internal/acl"
 	"rlserver/internal/ascii"
+	"rlserver/internal/number"
 	"rlserver/internal/resp"
 	"rlserver/persist"
 )
@@ -122,10 +123,10 @@ func (r *report) memory() {
 func (r *report) persistence() {
 	disk, backup := cmp.Or(r.Status.Disk, new(persist.Status)), r.Status.Backup
 	r.line("loading:0")
-	r.line("rdb_bgsave_in_progress:%d", oneIf(backup.Saving))
+	r.line("rdb_bgsave_in_progress:%d", number.OneIf(backup.Saving))
 	r.line("rdb_last_save_time:%d", backup.SavedAt.Unix())
 	r.outcome("rdb_last_bgsave", backup.SaveErr)
-	r.line("aof_enabled:%d", oneIf(r.Status.Disk != nil))
+	r.line("aof_enabled:%d", number.OneIf(r.Status.Disk != nil))
 	r.outcome("aof_last_write", disk.Err)
 	r.line("persistence_lag_ms:%d", disk.Lag.Milliseconds())
 	r.line("persistence_written_bytes:%d", disk.WrittenBytes)
@@ -165,7 +166,7 @@ func (r *report) decisions() {
 	r.line("rules_digest:%s", r.Limiter.Rules().Version().Digest)
 	if view := r.Status.Cluster; view != nil {
 		different := view.WithOtherRules()
-		r.line("rules_files_differ:%d", oneIf(different != nil))
+		r.line("rules_files_differ:%d", number.OneIf(different != nil))
 		r.line("rules_files_different:%s", strings.Join(different, "|"))
 	}
 }
@@ -231,12 +232,12 @@ func newRunID() string {
 // cluster is the section of INFO.
 func (r *report) cluster() {
 	view := r.Status.Cluster
-	if r.line("cluster_enabled:%d", oneIf(view != nil)); view == nil {
+	if r.line("cluster_enabled:%d", number.OneIf(view != nil)); view == nil {
 		return
 	}
 	r.text = view.AppendInfo(r.text)
 	for i, n := range view.Nodes {
-		r.line("node%d:id=%s,addr=%s,announce=%s,up=%d,self=%d,removed=%d", i, n.ID, n.Addr, n.Announce, oneIf(n.Up), oneIf(n.ID == view.Self), oneIf(n.Removed))
+		r.line("node%d:id=%s,addr=%s,announce=%s,up=%d,self=%d,removed=%d", i, n.ID, n.Addr, n.Announce, number.OneIf(n.Up), number.OneIf(n.ID == view.Self), number.OneIf(n.Removed))
 	}
 	for i, shard := range view.Shards {
 		leader, lag := "none", uint64(0)
@@ -248,11 +249,4 @@ func (r *report) cluster() {
 		}
 		r.line("shard%d:slots=%d-%d,leader=%s,term=%d,copies=%s,lag=%d", i, shard.FirstSlot, shard.LastSlot, leader, shard.Term, strings.Join(copies, "|"), lag)
 	}
-}
-
-func oneIf(b bool) int {
-	if b {
-		return 1
-	}
-	return 0
 }
