@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"runtime/debug"
 	"time"
 
 	"rlserver/bench/internal/load"
@@ -56,6 +57,7 @@ var bareHTTP = singleProcess("bare net/http", func(b *bench) proc.Program {
 // sends a fixed decision. Any other request gets an empty 200, which at /headers has
 // fixed values of the three headers that /auth sends.
 func serveBareHTTP(port int) error {
+	debug.SetGCPercent(800) // the most that rlserver gives itself with --api, or the comparison would flatter it
 	contentType, reply := []string{"application/json"}, fmt.Appendf(nil, `{"result":[1,%d,%d,0,%d]}`, quota, quota-1, time.Now().UnixMilli())
 	limit, remaining, reset := []string{fmt.Sprint(quota)}, []string{fmt.Sprint(quota - 1)}, []string{fmt.Sprint(time.Now().Unix())}
 	return http.ListenAndServe(fmt.Sprint("127.0.0.1:", port), http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

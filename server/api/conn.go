@@ -25,8 +25,9 @@ const (
 	lingerTimeout = time.Second
 )
 
-// errEvicted makes net/http answer 400, which a proxy does not take for an outage.
-var errEvicted = errors.New("the server is short of memory for headers")
+// errEvicted fails the reads of an evicted connection. Unlike a timeout, it makes net/http
+// answer 400, which a proxy does not take for an outage.
+var errEvicted = errors.New("the connection was dropped to make room for newer ones")
 
 // A tcpConn can end its own side first. net/http does that after refusing a body,
 // so that the client gets the response and not a reset.
