@@ -1,10 +1,7 @@
 package api
 
 import (
-	"bytes"
 	"crypto/tls"
-	"errors"
-	"io"
 	"net"
 	"net/http"
 	"sync/atomic"
@@ -14,20 +11,8 @@ import (
 	"rlserver/internal/service"
 )
 
-const (
-	// While net/http reads a header, it takes about this much for each byte and each line.
-	headerByteCost, headerLineCost = 3, 128
-	// freeHeaderBytes of that are counted as part of the connection.
-	freeHeaderBytes = 16 << 10
-	// connBytes is what an admitted connection takes, with net/http's buffers and any TLS.
-	connBytes = service.TLSConnectionBytes
-	// lingerTimeout is the time for a client to read the refusal of its header.
-	lingerTimeout = time.Second
-)
-
-// errEvicted fails the reads of an evicted connection. Unlike a timeout, it makes net/http
-// answer 400, which a proxy does not take for an outage.
-var errEvicted = errors.New("the connection was dropped to make room for newer ones")
+// connBytes is what an admitted connection takes, with net/http's buffers and any TLS.
+const connBytes = service.TLSConnectionBytes
 
 // A tcpConn can end its own side first. net/http does that after refusing a body,
 // so that the client gets the response and not a reset.
@@ -54,11 +39,10 @@ type conn struct {
 	lingers  atomic.Bool // see Close
 
 	inHeader     atomic.Bool // the server is reading the header of a request, or waiting for one
-	skipProbe    bool        // see Read
 	headerCost   int
 	headerMemory budget.Claim // takes over from the lobby once the request has logged in
 
-	// session is nil until a request has logged in, so a proxy's connection has none.
+	// session is nil until the first command, so a proxy's connection has none.
 	session *session
 }
 
@@ -89,7 +73,6 @@ func (c *conn) enter(state http.ConnState) {
 			c.readBy.Store(c.listener.after(readTimeout))
 		}
 		c.inHeader.Store(false)
-		c.skipProbe = true
 		c.responseBy.Store(0)
 	default:
 		c.release()
@@ -107,16 +90,6 @@ func (c *conn) release() {
 	}
 }
 
-func (c *conn) expectHeader(timeout time.Duration) {
-	if c.headerCost > freeHeaderBytes {
-		c.listener.lobby.releaseHeader(c)
-		c.headerMemory.Set(0)
-	}
-	c.skipProbe, c.headerCost = false, 0
-	c.inHeader.Store(true)
-	c.readBy.Store(c.listener.after(timeout))
-}
-
 // admit is called when a request has logged in. It reports whether the connection
 // may stay open afterwards.
 func (c *conn) admit() bool {
@@ -132,62 +105,12 @@ func (c *conn) admit() bool {
 	return c.admitted && !c.evicted.Load()
 }
 
-// Read counts a large header in the lobby, since it arrives before its token is checked.
-func (c *conn) Read(p []byte) (int, error) {
-	// During each request net/http reads one more byte in the background, to cancel the
-	// request's context if the client goes. No handler here uses that, so the read is
-	// skipped. The only other caller is bufio, which tries again after an empty read.
-	if len(p) == 1 && c.skipProbe {
-		c.skipProbe = false
-		return 0, nil
-	}
-	if c.evicted.Load() {
-		return 0, errEvicted
-	}
-	n, err := c.tcpConn.Read(p)
-	if n > 0 && c.inHeader.Load() {
-		c.countHeader(p[:n])
-	}
-	if c.evicted.Load() {
-		return 0, errEvicted
-	}
-	return n, err
-}
-
-func (c *conn) countHeader(part []byte) {
-	if c.headerCost == 0 {
-		c.readBy.Store(c.listener.after(readTimeout))
-	}
-	c.headerCost += headerByteCost*len(part) + headerLineCost*bytes.Count(part, []byte("\n"))
-	if c.headerCost > freeHeaderBytes {
-		c.listener.lobby.growHeader(c, int64(c.headerCost-freeHeaderBytes))
-	}
-}
-
-// refuseHeader interrupts the reading of a request. Any goroutine may call it.
-func (c *conn) refuseHeader() {
-	c.lingers.Store(true)
-	c.evicted.Store(true)
-	// These calls fail only if the connection is closed already.
-	_ = c.SetReadDeadline(time.Now())
-	_ = c.SetWriteDeadline(time.Now().Add(lingerTimeout))
-}
-
-// Close first discards the rest of a refused header. Closing a socket with unread
-// bytes resets it, and the client might lose the refusal.
-func (c *conn) Close() error {
-	if c.lingers.Swap(false) && c.CloseWrite() == nil && c.SetReadDeadline(time.Now().Add(lingerTimeout)) == nil {
-		_, _ = io.Copy(io.Discard, c.tcpConn) // it ends when the client closes, or at the deadline
-	}
-	return c.tcpConn.Close()
-}
-
 // abort closes the socket without waiting. Any goroutine may call it.
 func (c *conn) abort() {
 	_ = c.tcpConn.Close() // fails only if it is closed already
 }
 
-// Write times a response from its first byte, so that slow commands do not lose theirs.
+// Write times a response from its first byte, so that the time which its commands take does not count.
 func (c *conn) Write(p []byte) (int, error) {
 	c.responseBy.CompareAndSwap(0, c.listener.after(writeTimeout))
 	c.writeBy.Store(c.responseBy.Load())

@@ -6,7 +6,7 @@ import (
 	"net/http"
 )
 
-// A refusal is why none of a request was run. Its text starts with a code, as an error reply does.
+// A refusal is the response to a request of which nothing was run. Its text starts with a code, as an error reply does.
 type refusal struct {
 	status int
 	text   string
@@ -36,7 +36,7 @@ func (r *refusal) writeTo(w http.ResponseWriter) {
 }
 
 // statusOf returns the status of a response that is one error reply. 503 is only for
-// a command that was not run, since proxies and clients take it as leave to try again.
+// a command that was not run, since proxies and clients may send it again.
 func statusOf(text []byte) int {
 	code, detail, _ := bytes.Cut(text, []byte(" "))
 	switch string(code) {

@@ -15,7 +15,7 @@ const tick = time.Second
 // A listener makes conns as its lobby has room, and enforces their timeouts until it is closed.
 //
 // The timeouts of an http.Server set and clear the runtime's timers on every request, which
-// costs a twelfth of the throughput in bench's "http" table. Here a conn only notes a
+// costs 7% of the throughput in bench's "http" table. Here a conn only notes a
 // deadline on a coarse clock, and one goroutine looks for those that have passed.
 type listener struct {
 	net.Listener

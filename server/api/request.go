@@ -48,7 +48,7 @@ const (
 type request struct {
 	kind     kind
 	commands []entry
-	// labels is set if one of the commands leaves a label on the session.
+	// labels is set if one of the commands is CLIENT SETINFO; see labelsSession.
 	labels bool
 
 	words [][]byte
@@ -69,7 +69,7 @@ type entry struct {
 
 func (q *request) wordsOf(cmd entry) [][]byte { return q.words[cmd.from:cmd.to:cmd.to] }
 
-// read takes all the commands of r, so that none runs unless the request is sound.
+// read parses all the commands of r first, so that none runs if the request is malformed.
 func (q *request) read(r *http.Request) *refusal {
 	q.kind, q.labels, q.commands, q.words = single, false, q.commands[:0], q.words[:0]
 	if refused := q.readBody(r); refused != nil {
@@ -145,7 +145,7 @@ func (q *request) readQuery(query string) *refusal {
 	return nil
 }
 
-// readBody grows its buffer with the bytes that arrive, never with the length that they claim.
+// readBody grows its buffer as bytes arrive, since Content-Length may be false.
 func (q *request) readBody(r *http.Request) *refusal {
 	q.body = q.body[:0]
 	switch encoding := first(r.Header, "Content-Encoding"); {

@@ -11,7 +11,7 @@ import (
 	"rlserver/internal/command"
 )
 
-// sampleEvery is how many of a session's requests there are to one sample of latency.
+// The latency of one in sampleEvery requests is recorded.
 const sampleEvery = 32
 
 var (
@@ -28,7 +28,7 @@ type session struct {
 	request  request
 	response response
 	answered uint
-	ended    bool // commands may run no more
+	ended    bool // the session cannot run another command
 }
 
 func newSession(c *conn) *session {

@@ -50,7 +50,7 @@ type description struct{ method, target, host string }
 // nginx, Caddy and Traefik ask at /auth, and describe the request in headers that
 // they overwrite. Envoy uses the visitor's method, and puts its path below /auth.
 // There the headers may be a visitor's own, or those of a proxy that was given a
-// longer path. So the request has to pass as both, and neither hides the other.
+// longer path. So both descriptions are matched to routes, and the keys of both are charged.
 func (c *call) findKeys(inForce *rules.Rules, r *http.Request) {
 	forwarded := description{lastValue(r.Header, methodHeader), lastValue(r.Header, targetHeader), lastValue(r.Header, hostHeader)}
 	if r.URL.Path != prefix {
@@ -99,7 +99,7 @@ func (c *call) addKeys(route *rules.Route, h http.Header, host string) {
 	}
 }
 
-// addKey adds a key unless the call has it already. It passes on what the template reports.
+// addKey adds a key unless the call has it already. It returns what KeyTemplate.Append does.
 func (c *call) addKey(template *rules.KeyTemplate, visitor *rules.Visitor) (byAddress, ambiguous bool) {
 	names, byAddress, ambiguous := template.Append(c.names, visitor)
 	name := names[len(c.names):]

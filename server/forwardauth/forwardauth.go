@@ -37,7 +37,7 @@ import (
 
 const (
 	prefix = "/auth"
-	// sampleEvery is how many requests there are to one sample of latency.
+	// The latency of one in sampleEvery requests is recorded.
 	sampleEvery = 32
 	// fullRetry is the wait that a visitor is told when memory is full.
 	fullRetry = time.Second
@@ -149,7 +149,7 @@ func (h *Handler) checkWithLease(check *limiter.Check) error {
 	if err := h.service.Limiter.Do(&finish); err != nil {
 		h.service.Warnings.Warn("/auth could not release a lease, which is held until it expires", "error", err)
 	}
-	// The headers are for the limits that stay charged.
+	// The response's headers leave out the leases, which are free again.
 	rates := slices.DeleteFunc(check.Limits, func(o limiter.Outcome) bool { return o.Limit.Algorithm == limit.Lease })
 	limit.Bind(&check.Verdict, 0, len(rates), func(i int) (*limit.Decision, bool) { return &rates[i].Decision, rates[i].Limit.Shadow })
 	return nil
