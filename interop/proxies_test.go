@@ -81,18 +81,19 @@ func nginxCommand(t *testing.T, dir, token string) []string {
 // A proxiedSite is an application behind a proxy that asks rlserver.
 type proxiedSite struct {
 	addr    string
+	api     string // rlserver's address
 	limiter *server
 	served  atomic.Int64
 }
 
-func (p *proxy) start(t *testing.T, token string) *proxiedSite {
+func (p *proxy) start(t *testing.T, token string, flags ...string) *proxiedSite {
 	t.Helper()
 	dir, api := t.TempDir(), resptest.FreePort(t)
 	require.NoError(t, os.WriteFile(filepath.Join(dir, "rules.toml"), []byte(proxyRules), 0o600))
 	port := resptest.FreePort(t)
-	s := &proxiedSite{addr: loopback + ":" + port}
-	s.limiter = start(t, rlserver, "--rules", filepath.Join(dir, "rules.toml"), "--api", api, "--requirepass", proxyPassword)
-	require.NoError(t, s.limiter.Dial("tcp", loopback+":"+api).Conn.Close())
+	s := &proxiedSite{addr: loopback + ":" + port, api: loopback + ":" + api}
+	s.limiter = start(t, rlserver, append(flags, "--rules", filepath.Join(dir, "rules.toml"), "--api", api, "--requirepass", proxyPassword)...)
+	require.NoError(t, s.limiter.Dial("tcp", s.api).Conn.Close())
 
 	app := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		s.served.Add(1)
@@ -300,6 +301,25 @@ func (s *proxiedSite) staysUpInAnOutage(t *testing.T) {
 	require.NoError(t, s.limiter.Process.Process.Signal(syscall.SIGTERM))
 	require.Zero(t, s.limiter.ExitCode())
 	staysUp("rlserver is stopped")
+}
+
+func TestACrowdedServerStillLimitsASite(t *testing.T) {
+	cookie := "Cookie: " + strings.Repeat("v", 7000)
+	for _, p := range proxies {
+		t.Run(p.name, func(t *testing.T) {
+			s := p.start(t, proxyPassword, "--maxclients", "2", "--maxmemory", "32mb")
+			for range 600 { // more than may wait with no token
+				s.limiter.Dial("tcp", s.api)
+			}
+			before := s.served.Load()
+			var visitors sync.WaitGroup
+			for range 50 {
+				visitors.Go(func() { s.visit(t, 3, "GET /api/items", "X-Api-Key: k1", cookie) })
+			}
+			visitors.Wait()
+			assert.Equal(t, int64(20), s.served.Load()-before)
+		})
+	}
 }
 
 func TestAProxyWithTheWrongTokenAdmitsNobody(t *testing.T) {

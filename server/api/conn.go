@@ -34,6 +34,7 @@ type conn struct {
 	responseBy      atomic.Int64 // zero until the response begins
 
 	place    place
+	hasRead  bool
 	admitted bool        // it counts toward --maxclients, and has left the lobby
 	evicted  atomic.Bool // the lobby has ended it, so it must run no more commands
 	lingers  atomic.Bool // see Close

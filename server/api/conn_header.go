@@ -32,6 +32,10 @@ func (c *conn) expectHeader(timeout time.Duration) {
 
 // Read counts a large header in the lobby, since it arrives before its token is checked.
 func (c *conn) Read(p []byte) (int, error) {
+	if !c.hasRead {
+		c.hasRead = true
+		c.listener.lobby.startGrace(c)
+	}
 	if c.evicted.Load() {
 		return 0, errEvicted
 	}

@@ -5,13 +5,16 @@ import (
 	"net"
 	"sync"
 	"time"
+
+	"rlserver/internal/service"
 )
 
 const (
 	// lobbyConnBytes is about what a connection takes before it has a session.
 	lobbyConnBytes = 32 << 10
-	// maxLobbyBytes bounds a lobby however much memory is free. It is 8,192 connections.
-	maxLobbyBytes = 256 << 20
+	// maxLobbyBytes bounds a lobby however much memory is free. A full pool of clients
+	// may connect before any sends a request.
+	maxLobbyBytes = service.DefaultMaxClients * lobbyConnBytes
 	// loginGrace is the time that a connection has to show a token, while the lobby is full.
 	// It is well under the time for which a proxy waits.
 	loginGrace = 100 * time.Millisecond
@@ -38,8 +41,8 @@ type lobby struct {
 
 // A place is what a lobby knows of a connection. The lobby's mutex guards it.
 type place struct {
-	counted         bool // in lobby.conns
-	since           time.Time
+	counted         bool      // in lobby.conns
+	since           time.Time // see startGrace
 	waiting, header *list.Element
 	headerBytes     int64
 }
@@ -78,6 +81,9 @@ func (l *lobby) tryJoin(c *conn) time.Duration {
 			return loginGrace
 		}
 		oldest := l.waiting.Front().Value.(*conn)
+		if oldest.place.since.IsZero() {
+			return time.Millisecond
+		}
 		if wait := loginGrace - time.Since(oldest.place.since); wait > 0 {
 			return wait
 		}
@@ -87,8 +93,16 @@ func (l *lobby) tryJoin(c *conn) time.Duration {
 		l.remove(oldest)
 	}
 	l.conns++
-	c.place = place{counted: true, since: time.Now(), waiting: l.waiting.PushBack(c)}
+	c.place = place{counted: true, waiting: l.waiting.PushBack(c)}
 	return 0
+}
+
+// startGrace is called before the first read of c. The time until then is the server's
+// delay, and a busy server must not evict a proxy whose request it has yet to look at.
+func (l *lobby) startGrace(c *conn) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	c.place.since = time.Now()
 }
 
 // protect keeps c, which has shown a token, from being evicted from now on.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"net"
 	"strings"
 	"testing"
 	"time"
@@ -34,6 +35,19 @@ func TestConnectionsWithNoTokenKeepNobodyOut(t *testing.T) {
 		_, err := oldest.in.ReadByte()
 		assert.ErrorIs(t, err, io.EOF)
 	}
+}
+
+func TestAConnectionIsNotEvictedBeforeItIsRead(t *testing.T) {
+	f := newFixture(t, setup{})
+	l := lobby{freeBytes: func() int64 { return lobbyConnBytes }, warn: quiet.Warn}
+	unread, next := newConn(f.listener, f.dial().Conn.(*net.TCPConn)), newConn(f.listener, nil)
+	require.Zero(t, l.tryJoin(unread))
+	time.Sleep(loginGrace)
+	assert.Positive(t, l.tryJoin(next))
+	l.startGrace(unread)
+	time.Sleep(loginGrace)
+	assert.Zero(t, l.tryJoin(next))
+	assert.True(t, unread.evicted.Load())
 }
 
 func TestPastMaxClientsAProxyIsAnsweredAndACommandRefused(t *testing.T) {
