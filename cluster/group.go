@@ -135,7 +135,7 @@ func (g *group) retire(r *replica) {
 
 // leaderReport returns the latest report from the leader of the highest term, or nil.
 func (g *group) leaderReport() (latest *GroupReport) {
-	if r := g.replica.Load(); r != nil {
+	if r := g.replica.Load(); r != nil && r.leads() {
 		latest = r.published.Load()
 	}
 	for _, report := range g.node.peers.reports(g.node.self.Load().Cluster) {

@@ -47,12 +47,8 @@ func (l layout) plan(shard int, self Member) step {
 	case spare != nil && (len(members) < Copies || !hasNode(l.membership, worst.Node)), l.nextToEvenOut() == shard:
 		return step{add, *spare}
 	}
-	target := l.transferTarget(shard, members, self)
-	if target == nil || l.pace(*target) == Stalled && l.pace(self) != Stalled {
-		return step{}
-	}
-	if l.settled() && l.leads(self) >= l.leads(*target)+2 && l.firstLedBy(self, *target) == shard {
-		return step{transfer, *target}
+	if target, found := l.balancingTransfers()[shard]; found && l.caughtUp(shard, target) {
+		return step{transfer, target}
 	}
 	return step{}
 }
@@ -199,18 +195,45 @@ func (l layout) settled() bool {
 
 // atRest reports whether no shard has a step to take. It is far cheaper than planning for each.
 func (l layout) atRest() bool {
-	if l.membership == nil || !l.settled() || l.nextToEvenOut() >= 0 {
-		return false
+	stalled := func(m Member) bool { return l.up(m) && l.pace(m) == Stalled }
+	return l.membership != nil && l.settled() && l.nextToEvenOut() < 0 &&
+		len(l.balancingTransfers()) == 0 && !slices.ContainsFunc(l.membership, stalled)
+}
+
+// balancingTransfers returns the next few transfers of leadership that even out the nodes, by shard.
+//
+// Every node works out the same sequence for the whole cluster. If each leader
+// looked only at its own load, two could both fill the one place that a third node has left.
+func (l layout) balancingTransfers() map[int]Member {
+	const mostAtOnce = 8 // a shard takes no commands during its transfer
+	if !l.settled() {
+		return nil
 	}
 	leads := make(map[string]int)
 	for _, report := range l.shards {
 		leads[report.Self.Node]++
 	}
-	return !slices.ContainsFunc(l.shards, func(report *GroupReport) bool {
-		return slices.ContainsFunc(report.Members, func(m Member) bool {
-			return l.pace(m) == Stalled || leads[report.Self.Node] >= leads[m.Node]+2
-		})
-	})
+	transfers := make(map[int]Member)
+	for len(transfers) < mostAtOnce {
+		next, target, widestGap := -1, Member{}, 1
+		for shard, report := range l.shards {
+			if _, taken := transfers[shard]; taken {
+				continue
+			}
+			for _, m := range report.Members {
+				if gap := leads[report.Self.Node] - leads[m.Node]; gap > widestGap && (l.pace(m) != Stalled || l.pace(report.Self) == Stalled) {
+					next, target, widestGap = shard, m, gap
+				}
+			}
+		}
+		if next < 0 {
+			break
+		}
+		transfers[next] = target
+		leads[l.shards[next].Self.Node]--
+		leads[target.Node]++
+	}
+	return transfers
 }
 
 // nextToEvenOut returns the one shard that should move for the sake of balance, or -1.
@@ -221,13 +244,6 @@ func (l layout) nextToEvenOut() int {
 	return slices.IndexFunc(l.shards, func(report *GroupReport) bool {
 		spare := l.spare(report.Members)
 		return spare != nil && l.holds(slices.MaxFunc(report.Members, l.byFitness)) >= l.holds(*spare)+2
-	})
-}
-
-// firstLedBy picks the shard that a leader transfers next, so that it gives up one at a time.
-func (l layout) firstLedBy(leader, target Member) int {
-	return slices.IndexFunc(l.shards, func(report *GroupReport) bool {
-		return report.Self.Node == leader.Node && hasNode(report.Members, target.Node)
 	})
 }
 

@@ -85,6 +85,31 @@ func TestPlanning(t *testing.T) {
 	}
 }
 
+func TestBalancingMakesNoMoreTransfersThanItMust(t *testing.T) {
+	for _, c := range []struct{ a, b, c, transfers, mostSteps int }{
+		{22, 22, 20, 1, 1}, {23, 22, 19, 2, 1}, {22, 21, 21, 0, 0}, {64, 0, 0, 42, 6}, {32, 32, 0, 21, 3}, {1, 0, 0, 0, 0},
+	} {
+		shards := slices.Concat(
+			slices.Repeat([][]Member{named("a b c")}, c.a), slices.Repeat([][]Member{named("b c a")}, c.b), slices.Repeat([][]Member{named("c a b")}, c.c))
+		transfers := 0
+		for steps := 0; ; steps++ {
+			// Every leader plans from the same reports, before it hears of the others' steps.
+			l := layoutOf(named("a b c"), strings.Fields("a b c"), nil, shards...)
+			if l.atRest() {
+				break
+			}
+			require.Less(t, steps, c.mostSteps, "%+v", c)
+			for i, members := range shards {
+				if next := l.plan(i, members[0]); next.action == transfer {
+					shards[i] = append([]Member{next.member}, without(members, next.member.Node)...)
+					transfers++
+				}
+			}
+		}
+		assert.Equal(t, c.transfers, transfers, "%+v", c)
+	}
+}
+
 // A world is a model of one shard and the membership group. Node "a" leads both. One
 // other node loses its disk, and so may each node that is started to replace it.
 type world struct {
