@@ -133,14 +133,15 @@ func (r *replica) servers() []raft.Server {
 	return r.raft.GetConfiguration().Configuration().Servers
 }
 
-func (r *replica) soleVoter() bool {
-	voters := 0
-	for _, server := range r.servers() {
+func (r *replica) soleVoter() bool { return countVoters(r.servers()) == 1 }
+
+func countVoters(servers []raft.Server) (voters int) {
+	for _, server := range servers {
 		if server.Suffrage == raft.Voter {
 			voters++
 		}
 	}
-	return voters == 1
+	return voters
 }
 
 type parsedConfiguration struct {

@@ -24,6 +24,7 @@ const (
 // rounds decides when the next round starts. It is safe for concurrent use.
 type rounds struct {
 	started atomic.Uint64 // how many have; changed with mu held
+	busy    atomic.Bool   // the latest round had many callers
 
 	mu      sync.Mutex
 	waiting int // callers, for any commit
@@ -103,6 +104,7 @@ func (r *rounds) full() bool { return r.expected < manyCallers || r.arrived >= r
 
 func (r *rounds) start() {
 	r.started.Add(1)
+	r.busy.Store(r.expected >= manyCallers)
 	r.arrived, r.expected = 0, r.waiting
 	if r.next != nil {
 		r.timer.Stop()

@@ -70,3 +70,8 @@ func (r transportReplica) RequestHeartbeat() {
 }
 
 func (r transportReplica) TransferStuck() bool { return r.transferStuck.Load() }
+
+func (r transportReplica) MayHoldSpare() bool {
+	servers := r.servers()
+	return r.node.rounds.busy.Load() && len(servers) == Copies && countVoters(servers) == Copies
+}

@@ -14,6 +14,10 @@ const (
 	largeBytes = 256 << 10
 	// slowestRate, in bytes a second, sets the extra time that large requests and snapshots get.
 	slowestRate = 256 << 10
+	// Small requests tell a follower of commits only in steps of commitStep entries, and the next
+	// heartbeat tells it the rest. Applied together, the entries find the shard's tables in the
+	// processor's cache. The "cluster" table of bench shows the gain.
+	commitStep = 16
 )
 
 // A Replica is the Raft and the log behind an Endpoint.
@@ -28,6 +32,8 @@ type Replica interface {
 	RequestHeartbeat()
 	// TransferStuck reports whether a leadership transfer has timed out, and still blocks new entries.
 	TransferStuck() bool
+	// MayHoldSpare reports whether the node is busy, and any one follower makes a quorum with it. See spare.go.
+	MayHoldSpare() bool
 }
 
 // An Endpoint is the raft.Transport of one member of one group.
@@ -41,8 +47,9 @@ type Endpoint struct {
 	cancel    context.CancelFunc
 	requested lastHeard // when Replica.RequestHeartbeat was last called
 
-	mu      sync.Mutex
-	targets map[raft.ServerID]*target
+	mu           sync.Mutex
+	targets      map[raft.ServerID]*target
+	acknowledged logPosition // the furthest, by any follower
 }
 
 var _ interface {
@@ -99,10 +106,7 @@ func (to *target) call(ctx context.Context, request message) (message, error) {
 	if ctx.Err() != nil {
 		return message{}, raft.ErrTransportShutdown
 	}
-	via, bytes := &r.small, 0
-	for _, entry := range request.entries {
-		bytes += len(entry.Data)
-	}
+	via, bytes := &r.small, request.entryBytes()
 	if bytes > largeBytes {
 		release, err := acquire(ctx, r.largeRequests)
 		if err != nil {
@@ -133,6 +137,9 @@ func (e *Endpoint) AppendEntries(id raft.ServerID, _ raft.ServerAddress, args *r
 	request := message{kind: kindAppend, term: args.Term, index: args.PrevLogEntry, logTerm: args.PrevLogTerm, entries: args.Entries}
 	// Raft's follower would commit as far as its own log goes, which past this request may be another leader's.
 	request.commit = min(args.LeaderCommitIndex, request.lastIndex())
+	if request.entryBytes() <= largeBytes {
+		request.commit -= request.commit % commitStep
+	}
 	reply, err := to.callUntilDelivered(request)
 	if err != nil {
 		return err
@@ -142,6 +149,7 @@ func (e *Endpoint) AppendEntries(id raft.ServerID, _ raft.ServerAddress, args *r
 		to.remote.mu.Lock()
 		to.enrol(args.Term, request.lastIndex())
 		to.remote.mu.Unlock()
+		e.holdIfSpare(&request)
 	}
 	*response = raft.AppendEntriesResponse{Term: reply.term, LastLog: reply.index, Success: reply.succeeded(), NoRetryBackoff: reply.flags&flagNoBackoff != 0}
 	return nil

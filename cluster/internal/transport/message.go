@@ -80,6 +80,13 @@ func (m *message) succeeded() bool { return m.flags&flagSuccess != 0 }
 // lastIndex is the index through which a follower that accepts the request matches its leader.
 func (m *message) lastIndex() uint64 { return m.index + uint64(len(m.entries)) }
 
+func (m *message) entryBytes() (bytes int) {
+	for _, entry := range m.entries {
+		bytes += len(entry.Data)
+	}
+	return bytes
+}
+
 const (
 	bufferBytes = 64 << 10
 

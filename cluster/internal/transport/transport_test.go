@@ -103,6 +103,8 @@ func (*testReplica) RequestHeartbeat() {}
 
 func (*testReplica) TransferStuck() bool { return false }
 
+func (*testReplica) MayHoldSpare() bool { return true }
+
 func (n *testNode) open(group byte) *Endpoint {
 	return n.Open(group, n.id, &testReplica{Log: n.store.Log(group), commit: 100})
 }
@@ -192,7 +194,7 @@ func accept(rpc raft.RPC) { rpc.Respond(&raft.AppendEntriesResponse{Term: 1, Suc
 func TestAFollowerIsToldToCommitOnlyWhatItHasMatched(t *testing.T) {
 	nodes := newNodes(t, "a", "b")
 	leader, follower := nodes[0].open(0), nodes[1].open(0)
-	done := send(leader, 1)
+	done := send(leader, 2*largeBytes)
 	rpc := receive(t, follower)
 	assert.EqualValues(t, 5, rpc.Command.(*raft.AppendEntriesRequest).LeaderCommitIndex)
 	accept(rpc)
@@ -201,6 +203,41 @@ func TestAFollowerIsToldToCommitOnlyWhatItHasMatched(t *testing.T) {
 	heartbeat := receive(t, follower).Command.(*raft.AppendEntriesRequest)
 	assert.Empty(t, heartbeat.Entries)
 	assert.EqualValues(t, 5, heartbeat.LeaderCommitIndex)
+}
+
+func TestSmallRequestsTellOfCommitsInStepsAndAHeartbeatTellsTheRest(t *testing.T) {
+	nodes := newNodes(t, "a", "b")
+	leader, follower := nodes[0].open(0), nodes[1].open(0)
+	const index = 2*commitStep + 3
+	done := make(chan error, 1)
+	go func() {
+		request := raft.AppendEntriesRequest{Term: 1, PrevLogEntry: index - 1, LeaderCommitIndex: index - 1, Entries: []*raft.Log{{Index: index}}}
+		done <- leader.AppendEntries("b", "", &request, new(raft.AppendEntriesResponse))
+	}()
+	rpc := receive(t, follower)
+	assert.EqualValues(t, 2*commitStep, rpc.Command.(*raft.AppendEntriesRequest).LeaderCommitIndex)
+	accept(rpc)
+	require.NoError(t, <-done)
+	assert.EqualValues(t, index, receive(t, follower).Command.(*raft.AppendEntriesRequest).LeaderCommitIndex)
+}
+
+func TestOnlyAFollowerThatNoCommitWaitsForIsSpare(t *testing.T) {
+	var e Endpoint
+	for _, c := range []struct {
+		what  string
+		at    logPosition
+		spare bool
+	}{
+		{"the first to acknowledge an entry", logPosition{1, 100}, false},
+		{"the second", logPosition{1, 100}, true},
+		{"one that is a little behind", logPosition{1, 100 - maxSpareLag}, true},
+		{"one that is catching up", logPosition{1, 99 - maxSpareLag}, false},
+		{"the first in a new term, whose log is shorter", logPosition{2, 98}, false},
+		{"a late reply from the old term", logPosition{1, 98}, false},
+		{"the first with the next entry", logPosition{2, 99}, false},
+	} {
+		assert.Equal(t, c.spare, e.acknowledge(c.at), c.what)
+	}
 }
 
 func TestHeartbeatsWaitForNoRaftAndFailForAMemberThatIsGone(t *testing.T) {
