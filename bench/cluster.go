@@ -30,7 +30,7 @@ var clusterThroughput = comparisonTable{title: "Three nodes, beside Redis with t
 	at(16, 2, subject{sixteenShards, rlSliding}, subject{twoReplicas, slidingLua}),
 }}
 
-// startCluster waits until the leaders are spread evenly. The load goes to the node
+// startCluster starts three nodes with the default flags. The load goes to the node
 // that is offset places after the leader of shard 0, so an offset of 1 puts that leader last.
 func startCluster(shards, offset int) func(context.Context, *bench, *deployment) error {
 	return func(ctx context.Context, b *bench, d *deployment) error {
@@ -42,18 +42,7 @@ func startCluster(shards, offset int) func(context.Context, *bench, *deployment)
 			}
 			addrs = append(addrs, port.Addr())
 		}
-		for _, addr := range addrs {
-			node := b.rlserver.With("--dir", dataDir, "--cluster-addr", addr, "--cluster-peers", strings.Join(addrs, ","),
-				"--cluster-shards", strconv.Itoa(shards), "--cluster-secret", "only for the benchmark")
-			if err := d.add(ctx, node, b.cores); err != nil {
-				return err
-			}
-		}
-		var states []shardState
-		err := d.await(ctx, "cluster", func(info string) bool {
-			states = parseShards(info)
-			return len(states) == shards && balanced(states, addrs) && d.processes[0].Client.DBSize(ctx).Err() == nil
-		})
+		states, err := b.startNodes(ctx, d, shards, addrs, b.rlserver, b.rlserver, b.rlserver)
 		if err != nil {
 			return err
 		}
@@ -61,6 +50,22 @@ func startCluster(shards, offset int) func(context.Context, *bench, *deployment)
 		d.processes = slices.Concat(d.processes[first:], d.processes[:first])
 		return nil
 	}
+}
+
+// startNodes runs each program as the node with one of the addresses, and waits until the leaders are spread evenly.
+func (b *bench) startNodes(ctx context.Context, d *deployment, shards int, addrs []string, programs ...proc.Program) (states []shardState, err error) {
+	for i, program := range programs {
+		node := program.With("--dir", dataDir, "--cluster-addr", addrs[i], "--cluster-peers", strings.Join(addrs, ","),
+			"--cluster-shards", strconv.Itoa(shards), "--cluster-secret", "only for the benchmark")
+		if err := d.add(ctx, node, b.cores); err != nil {
+			return nil, err
+		}
+	}
+	err = d.await(ctx, "cluster", func(info string) bool {
+		states = parseShards(info)
+		return len(states) == shards && balanced(states, addrs) && d.processes[0].Client.DBSize(ctx).Err() == nil
+	})
+	return states, err
 }
 
 // A shardState is a line of INFO cluster.

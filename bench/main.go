@@ -31,10 +31,11 @@ type options struct {
 	Duration time.Duration  `default:"1s" help:"Length of one run."`
 	Chart    string         `placeholder:"FILE" help:"Draw the throughput as SVG."`
 
-	// The benchmark starts itself with these, as a server that does no work.
+	// The benchmark starts itself with these, as a server that does no work or as a relay.
 	Floor     bool `hidden:""`
 	GRPCFloor bool `hidden:"" name:"grpc-floor"`
 	BareHTTP  bool `hidden:""`
+	Relay     bool `hidden:""`
 	Port      int  `hidden:""`
 }
 
@@ -65,6 +66,8 @@ func (b *bench) run(ctx context.Context) error {
 		return serveGRPCFloor(b.Port)
 	case b.BareHTTP:
 		return serveBareHTTP(b.Port)
+	case b.Relay:
+		return serveRelay(b.Port)
 	}
 	b.report.out = os.Stdout
 	if b.List {

@@ -40,6 +40,7 @@ var tables = []table{
 	{"transfer", (*bench).transfer},
 	{"latency", (*bench).latency},
 	{"cluster-load", (*bench).clusterLoad},
+	{"cluster-doors", (*bench).clusterDoors},
 	{"failover", (*bench).failover},
 	{"written", (*bench).bytesWritten},
 	{"go-client", (*bench).goClient},
