@@ -4,8 +4,9 @@ package limit
 // and reports whether it changed s. The newest charges go first. A limit on which
 // calls are waiting gets nothing back, since their moments have been given out.
 //
-// The key's tokens are forgotten: their charges may be among those given back, and
-// settling them would then give the same amount back twice.
+// The key's tokens are forgotten. Their charges may be among those given back, and a Set
+// relies on every count holding all that its tokens can still take out of it. So a charge
+// that another call has reserved at this moment stays, even if that call is then refused.
 func (s *Set) Refund(l *Limit, amount, now int64) (changed bool) {
 	id := s.idOf(l)
 	st := s.find(id, now).state

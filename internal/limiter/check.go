@@ -18,7 +18,12 @@ const MaxKeys = engine.MaxParts
 // ErrTooManyKeys is returned for more than MaxKeys.
 var ErrTooManyKeys = fmt.Errorf("one call can name at most %d keys", MaxKeys)
 
-var errNoKeys = errors.New("a call needs at least one key")
+var (
+	errNoKeys       = errors.New("a call needs at least one key")
+	errTooManyCosts = fmt.Errorf("a call has costs in at most %d units", limit.MaxCosts)
+)
+
+func errCostTwice(unit string) error { return fmt.Errorf("the cost in '%s' is given twice", unit) }
 
 // A Check charges every limit of every key, or none. A key's limits are those of
 // the call's plan, or else of its assigned plan, or else of its rule; its overrides
@@ -76,7 +81,7 @@ func validateKeys(n int) error {
 
 func validateCosts(costs []limit.UnitCost) error {
 	if len(costs) > limit.MaxCosts {
-		return fmt.Errorf("a call has costs in at most %d units", limit.MaxCosts)
+		return errTooManyCosts
 	}
 	for i, c := range costs {
 		if err := (limit.Cost{Unit: c.Unit, Amount: c.Cost}).Validate(); err != nil {
@@ -86,7 +91,7 @@ func validateCosts(costs []limit.UnitCost) error {
 			return errors.New("a cost with no unit belongs in the call's own Cost")
 		}
 		if _, twice := costIn(costs[:i], c.Unit); twice {
-			return fmt.Errorf("the cost in '%s' is given twice", c.Unit)
+			return errCostTwice(c.Unit)
 		}
 	}
 	return nil
@@ -158,7 +163,7 @@ func (r *Check) apply(in Scope, l *Limiter) error {
 }
 
 // gather selects the parts of every key in r.chooser. Those of shared counts go to
-// shared, which may be the same selection: then they have to be within reach.
+// shared, which may be that same selection. If it is, the transaction must hold their keys.
 func (r *Check) gather(in Scope, l *Limiter, shared *selection) error {
 	for i := range r.Call.Costs {
 		if err := checkUnit(in.Rules, r.Call.Costs[i].Unit); err != nil {
@@ -250,8 +255,8 @@ func (r *Check) report(tx *engine.Tx, decided *selection) {
 	}
 }
 
-func (r *Check) split(on courier) error {
-	s := split{courier: on, check: r, call: r.Call.Request}
+func (r *Check) split(on dispatcher) error {
+	s := split{dispatcher: on, check: r, call: r.Call.Request}
 	decided, err := s.decide(&r.Verdict)
 	if err != nil {
 		return err
@@ -269,7 +274,8 @@ func (r *Check) split(on courier) error {
 	return nil
 }
 
-// outsideTransaction is for counting what cannot be taken back. It is never run.
+// outsideTransaction stands in for a transaction when a split call is counted under its
+// rules. It is never run, so the counts apply at once and cannot be undone.
 var outsideTransaction engine.Tx
 
 func (r *Check) arguments(c *codec) {

@@ -20,7 +20,7 @@ type chooser struct {
 	selection
 
 	assignment            limit.Assignment
-	overridden, unchanged []limit.Limit
+	overridden, unchanged []limit.Limit // buffers for override
 }
 
 func (c *chooser) choose(in Scope, l *Limiter, s *Subject) error {
@@ -87,7 +87,8 @@ func (c *chooser) override() {
 	c.own, c.shared = c.overridden, c.unchanged
 }
 
-// isPlain reports whether the last key's limits all take a call just as it is.
+// isPlain reports whether the last key has no shared count, lease or limit with a unit.
+// Its limits can then be decided on the call as it came.
 func (c *chooser) isPlain() bool {
 	for i := range c.own {
 		if l := &c.own[i]; l.Unit != "" || l.Algorithm == limit.Lease {

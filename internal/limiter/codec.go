@@ -11,8 +11,8 @@ import (
 	"rlserver/rules"
 )
 
-// A codec writes the fields that it is shown, or reads them. So a request lists
-// its fields once, for both.
+// A codec either encodes or decodes each field that is passed to it. So a request lists
+// its fields once, and the two directions cannot disagree.
 type codec struct {
 	reading bool
 	out     []byte
@@ -85,7 +85,7 @@ func (c *codec) text(s *string) {
 	}
 }
 
-// bytes copies what it reads, since a response does not last.
+// bytes copies what it reads, since the buffer of a response is reused.
 func (c *codec) bytes(b *[]byte) {
 	if c.reading {
 		*b = append([]byte(nil), c.in.Bytes()...)
@@ -147,8 +147,8 @@ func (c *codec) decision(d *limit.Decision) {
 	number(c, &d.ResetAtMs)
 }
 
-// knownErrors are those that errors.Is still finds after they have travelled. Their
-// places are part of the protocol between nodes.
+// knownErrors are those that errors.Is still finds after they have come from another
+// node. Their indexes are part of the protocol between nodes.
 var knownErrors = [...]error{
 	nil, engine.ErrFull, engine.ErrWrongType, engine.ErrKeyTooLong, engine.ErrTooManyParts, limit.ErrTooMany, rules.ErrNoRule, ErrNoRules,
 	ErrNoPlan, ErrNoUnit, ErrOtherShard, limit.ErrNoHolder, limit.ErrTooManyOverrides,
@@ -174,7 +174,11 @@ func (c *codec) failure(err *error) {
 	if !c.reading {
 		return
 	}
-	if *err = nil; text != "" {
-		*err = &remoteError{text, knownErrors[uint(known)%uint(len(knownErrors))]}
+	if known < 0 || known >= len(knownErrors) { // a newer node knows more errors
+		known = 0
+	}
+	*err = nil
+	if text != "" {
+		*err = &remoteError{text, knownErrors[known]}
 	}
 }

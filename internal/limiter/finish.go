@@ -3,7 +3,6 @@ package limiter
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"math/bits"
 	"slices"
 
@@ -37,14 +36,14 @@ const maxTrueCosts = limit.MaxCosts + 1
 
 func validateTrueCosts(costs []limit.Cost) error {
 	if len(costs) > maxTrueCosts {
-		return fmt.Errorf("a call has costs in at most %d units", limit.MaxCosts)
+		return errTooManyCosts
 	}
 	for i, cost := range costs {
 		if err := cost.Validate(); err != nil {
 			return err
 		}
 		if slices.ContainsFunc(costs[:i], func(earlier limit.Cost) bool { return earlier.Unit == cost.Unit }) {
-			return fmt.Errorf("the cost in '%s' is given twice", cost.Unit)
+			return errCostTwice(cost.Unit)
 		}
 	}
 	return nil
@@ -81,7 +80,7 @@ func (r *Finish) apply(in Scope, l *Limiter) error {
 	return err
 }
 
-func (r *Finish) split(on courier) error {
+func (r *Finish) split(on dispatcher) error {
 	if err := r.prepare(on.Limiter, on.Rules()); err != nil {
 		return err
 	}
@@ -126,7 +125,7 @@ func (r *Settle) apply(in Scope, l *Limiter) (err error) {
 	return err
 }
 
-func (r *Settle) split(on courier) error {
+func (r *Settle) split(on dispatcher) error {
 	s := r.prepare(on.Limiter, on.Rules())
 	err := s.split(on)
 	r.Settled = s.known() > 0
@@ -142,8 +141,8 @@ func (r *Settle) arguments(c *codec) {
 
 func (r *Settle) results(c *codec) { c.flag(&r.Settled) }
 
-// A settling is a Finish or a Settle on each key that may hold its token, or on
-// those of them that one shard has.
+// A settling is the work that Finish and Settle share: settling a token on each key that
+// may hold it. When the keys are on several shards, each shard gets a settling of its own.
 type settling struct {
 	holders []holder
 	costs   []limit.Cost // just one, unless finish is set
@@ -205,7 +204,7 @@ func (s *settling) keys(yield func(engine.Key) bool) {
 }
 
 func (s *settling) apply(in Scope, _ *Limiter) error {
-	// What can go wrong on a later key is found before the first is changed.
+	// Check the later keys before changing the first, so that an error changes nothing.
 	for i := 1; i < len(s.holders); i++ {
 		h := &s.holders[i]
 		if h.shared {
@@ -233,7 +232,7 @@ func (s *settling) apply(in Scope, _ *Limiter) error {
 
 // split settles on every shard side by side. True costs are never taken back, so
 // an error on only some of the shards is UNCERTAIN.
-func (s *settling) split(on courier) error {
+func (s *settling) split(on dispatcher) error {
 	var tasks []keyspace.Task
 	var legs []*settling
 	for _, h := range s.holders {

@@ -13,20 +13,20 @@ import (
 	"rlserver/internal/wire"
 )
 
-// A courier takes the requests of one call to their shards.
-type courier struct {
+// A dispatcher takes the requests of one call to their shards.
+type dispatcher struct {
 	*Limiter
 	db, shards int
 }
 
-func (c courier) shardOf(k engine.Key) int { return shardOf(k.Name(), c.shards) }
+func (c dispatcher) shardOf(k engine.Key) int { return shardOf(k.Name(), c.shards) }
 
-func (c courier) task(shard int, r Request) keyspace.Task {
+func (c dispatcher) task(shard int, r Request) keyspace.Task {
 	return keyspace.Task{Shard: shard, Job: &job{limiter: c.Limiter, db: c.db, request: r}}
 }
 
 // round runs tasks side by side, and leaves each one's error in its Err.
-func (c courier) round(tasks []keyspace.Task) {
+func (c dispatcher) round(tasks []keyspace.Task) {
 	c.keyspace.Do(tasks, new(budget.Claim)) // results are small, so they need no account
 	for i := range tasks {
 		if tasks[i].Err == nil {
@@ -44,7 +44,7 @@ type singleTask struct {
 
 var singleTasks = sync.Pool{New: func() any { return new(singleTask) }}
 
-func (c courier) send(shard int, r Request) error {
+func (c dispatcher) send(shard int, r Request) error {
 	t := singleTasks.Get().(*singleTask)
 	t.job.limiter, t.job.db, t.job.request = c.Limiter, c.db, r
 	t.tasks[0] = keyspace.Task{Shard: shard, Job: &t.job}
@@ -63,8 +63,8 @@ type job struct {
 	request Request
 	err     error
 
-	// addLock adds to locks. It is made once, since a closure that is passed to a
-	// Request is allocated.
+	// addLock adds a key's lock to locks. It is kept with the job, because a new closure
+	// for each Request.keys would be an allocation in every decision.
 	locks   engine.Locks
 	addLock func(engine.Key) bool
 }
@@ -102,13 +102,13 @@ func (j *job) Run(site *keyspace.Site) (awaitMemory func()) {
 		in.Rules = j.limiter.Rules()
 		j.err = j.limiter.Apply(in, j.request)
 	}
-	if takesBack(j.request) { // which the memory cap must not refuse
+	if undoesCharges(j.request) { // Run, unlike Change, ignores the memory cap
 		site.Tx.Run(locks, site.Engine.Now(), apply)
 		return nil
 	}
 	for {
 		if full := site.Tx.Change(locks, site.Engine.Now(), apply); full != nil {
-			if j.err = full; makesDo(j.request) && in.shortage < noCharges {
+			if j.err = full; retriesWithLess(j.request) && in.shortage < noCharges {
 				in.shortage++
 				continue
 			}
@@ -121,7 +121,8 @@ func (j *job) Run(site *keyspace.Site) (awaitMemory func()) {
 	}
 }
 
-func takesBack(r Request) bool {
+// undoesCharges reports whether a request takes back what an earlier round reserved.
+func undoesCharges(r Request) bool {
 	switch r := r.(type) {
 	case *leg:
 		return r.action == takeBack
@@ -131,8 +132,9 @@ func takesBack(r Request) bool {
 	return false
 }
 
-// makesDo reports whether a request heeds Scope.shortage.
-func makesDo(r Request) bool {
+// retriesWithLess reports whether a request that hits the memory cap is tried again with a
+// higher Scope.shortage, instead of failing.
+func retriesWithLess(r Request) bool {
 	switch r := r.(type) {
 	case *Mixed:
 		return true
@@ -142,7 +144,7 @@ func makesDo(r Request) bool {
 	return false
 }
 
-// requestTypes are the types of Request. Their places are part of the protocol between nodes.
+// requestTypes are the types of Request. Their indexes are part of the protocol between nodes.
 var requestTypes = []reflect.Type{
 	reflect.TypeFor[Group](), reflect.TypeFor[Check](), reflect.TypeFor[Settle](), reflect.TypeFor[Finish](),
 	reflect.TypeFor[Assign](), reflect.TypeFor[Override](), reflect.TypeFor[Reset](), reflect.TypeFor[Unban](),

@@ -27,7 +27,7 @@ const (
 // leader once for each action, and carries all that the next one needs.
 type leg struct {
 	action action
-	// tallies has the leg count the call if it refuses, since then the call is refused.
+	// tallies tells the leg to count the call in the statistics if it refuses it.
 	tallies bool
 	verbose bool
 	// check has the keys whose limits the shard is to choose, and places is where
@@ -39,7 +39,7 @@ type leg struct {
 	earliestMs, latestMs int64
 
 	selection
-	// shared is the parts of shared counts, which are left for other legs.
+	// shared has the parts on shared counts. Other legs decide them, in the next round.
 	shared  selection
 	verdict limit.Decision
 	charges []charge

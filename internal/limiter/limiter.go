@@ -4,6 +4,10 @@
 // [Limiter.Do] is for a front end: it returns once the answer is durable, from
 // whichever nodes lead the keys. [Limiter.Apply] is for a caller that is already
 // in a transaction on them, as a RESP command is.
+//
+// A request whose keys are on one shard goes whole to that shard's leader, as a job.
+// Any other is split into legs, one for each shard, which are sent in rounds: see
+// split for a Check or a Group, mixedSplit for a Mixed, and settling for the rest.
 package limiter
 
 import (
@@ -70,8 +74,8 @@ func (l *Limiter) Rules() *rules.Rules {
 }
 
 // Do answers a request on database 0. After an error its results mean nothing.
-// Whether it took effect is then known from keyspace.ErrUncertain: any other error
-// means that it did not.
+// If the error is keyspace.ErrUncertain, the request may have taken effect. After any
+// other it has not, except as [Mixed] says.
 func (l *Limiter) Do(r Request) error { return l.DoIn(0, r) }
 
 // DoIn is Do on any database.
@@ -82,20 +86,21 @@ func (l *Limiter) DoIn(db int, r Request) error {
 	mixed, isMixed := r.(*Mixed)
 	if isMixed && len(mixed.Parts) == 0 {
 		mixed.Allowed = true
-		l.admitted[0].Add(1) // under no algorithm, as an engine counts a key that is unlimited
+		l.admitted[0].Add(1) // index 0 is for calls that no limit applies to
 		return nil
 	}
 	shards, err := l.keyspace.Shards()
 	if err != nil {
 		return err
 	}
-	on := courier{l, db, shards}
+	on := dispatcher{l, db, shards}
 	if shards == 1 {
 		return on.send(0, r)
 	}
-	_, explicit := r.(*Group)
+	_, isGroup := r.(*Group)
 	wide, canSplit := r.(splittable)
-	if shard, together := l.ShardOf(slices.Collect(r.keys), canSplit && !explicit && !isMixed, shards); together {
+	byRules := canSplit && !isGroup && !isMixed // those two bring their own limits
+	if shard, together := l.ShardOf(slices.Collect(r.keys), byRules, shards); together {
 		// The leader's rules may have a shared count that this node's do not have yet.
 		if err := on.send(shard, r); !errors.Is(err, ErrOtherShard) {
 			return err
@@ -131,12 +136,12 @@ type Scope struct {
 	Tx *engine.Tx
 	// Rules are those to go by, from [Limiter.Rules].
 	Rules *rules.Rules
-	// Matches may have the rules of the keys already. It may be nil.
+	// Matches caches the rules that keys have matched. It may be nil.
 	Matches *rules.Batch
 	// Site is the shard that Tx is on. It may be nil if that has all the keys.
 	Site *keyspace.Site
 
-	shortage shortage
+	shortage shortage // set by job.Run when it tries a Mixed again
 }
 
 // Apply answers a valid request inside a transaction. An error means that it changed nothing.

@@ -8,7 +8,7 @@ import (
 	"rlserver/engine/limit"
 )
 
-// What is here is the requests that look after one key, and decide nothing.
+// The requests in this file change or describe one key, and make no decision.
 
 // An Assign puts a key on a plan that the rules have.
 type Assign struct {
@@ -148,7 +148,7 @@ func (r *Inspect) apply(in Scope, _ *Limiter) (err error) {
 func (r *Inspect) arguments(c *codec) { c.key(&r.Key) }
 
 func (r *Inspect) results(c *codec) {
-	const unbounded = math.MaxInt // but for the length of the response
+	const unbounded = math.MaxInt // only the length of the response bounds a list
 	report := &r.Report
 	list(c, &report.Limits, unbounded, func(u *limit.Usage) {
 		c.limit(&u.Limit)

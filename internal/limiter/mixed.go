@@ -18,8 +18,8 @@ const MaxMixedParts = 1024
 //
 // Its parts are decided in order, and several may be on one count. A part whose key
 // cannot be charged, for lack of memory or because it holds another type, is over its
-// limit: proxies admit on an error. Parts that are charged Always or are a Refund may
-// have taken effect though the call fails.
+// limit: proxies admit on an error. Though the call fails, a Refund, a part that is
+// charged Always, and a report may have taken effect on the shards that answered.
 type Mixed struct {
 	// Parts may be empty, and the call is then only counted.
 	Parts []MixedPart
@@ -48,10 +48,11 @@ type Charging uint8
 const (
 	// IfAdmitted charges a cost that fits, if the call is admitted.
 	IfAdmitted Charging = iota
-	// IfAdmittedOrAnnounced is IfAdmitted, for callers who ask with a cost of zero first,
-	// and report the true cost afterwards in what looks like any other call. An admitted
-	// cost of zero announces such a report on its key, for AnnouncedFor. A call is a
-	// report, and is charged in full, if all the costs that it might lose were announced.
+	// IfAdmittedOrAnnounced is for callers who ask with a cost of zero first, and report the
+	// true cost afterwards in a call that looks like any other. An admitted cost of zero
+	// leaves an announcement on its key. If every cost that depends on the verdict is on a
+	// key with an announcement, the call is a report and is charged in full. Otherwise this
+	// is IfAdmitted.
 	IfAdmittedOrAnnounced
 	// Always charges the cost whether or not it fits, and whatever the verdict.
 	Always
@@ -59,11 +60,12 @@ const (
 	Refund
 )
 
-// AnnouncedFor is the least time for which a report is expected, and half the most.
-const AnnouncedFor = 15 * time.Minute
+// announcedFor is how long an announcement lasts at least. It lasts twice that at most.
+const announcedFor = 15 * time.Minute
 
-// announcements is the count on a key that is above zero while a report is expected.
-var announcements = limit.Limit{Algorithm: limit.Counter, Max: limit.MaxAmount, Window: AnnouncedFor, Unit: "announcements"}
+// announcements is a count that is above zero while a key has an announcement. Being part
+// of the key, it is saved, replicated, expired and held to the memory cap like any count.
+var announcements = limit.Limit{Algorithm: limit.Counter, Max: limit.MaxAmount, Window: announcedFor, Unit: "announcements"}
 
 // A MixedPart is one limit of a Mixed call.
 type MixedPart struct {
@@ -73,8 +75,8 @@ type MixedPart struct {
 	Cost     int64
 	Role     Role
 	Charging Charging
-	// Shadow lets the part pass though it is over. Unlike a limit that is a shadow, it
-	// keeps the count that it would have otherwise.
+	// Shadow lets the part pass though it is over. Unlike Limit.Shadow, it uses the same
+	// count as the enforced limit, so that the count survives a change of mode.
 	Shadow bool
 
 	// Decision is what this limit alone says, as of NowMs by its shard's clock.
@@ -138,8 +140,8 @@ func (parts mixedParts) admit() bool {
 	return anyPasses || !anyAlternative
 }
 
-// loseCost reports whether a verdict leaves any cost uncharged.
-func (parts mixedParts) loseCost(admitted bool) bool {
+// leaveCostUncharged reports whether a verdict leaves any cost uncharged.
+func (parts mixedParts) leaveCostUncharged(admitted bool) bool {
 	for i := range parts {
 		if p := &parts[i]; p.conditional() && p.Cost != 0 && (!admitted || !p.Decision.Allowed) {
 			return true
@@ -167,7 +169,7 @@ func (m *Mixed) apply(in Scope, l *Limiter) error {
 	parts := mixedParts(m.Parts)
 	parts.look(in, l)
 	admitted, report := parts.admit(), false
-	if parts.loseCost(admitted) {
+	if parts.leaveCostUncharged(admitted) {
 		parts.findAnnouncements(in)
 		report = parts.areReport()
 	}
@@ -212,7 +214,7 @@ func (p *MixedPart) bindsBefore(other *MixedPart, admitted bool) bool {
 func (m *Mixed) arguments(c *codec) {
 	list(c, &m.Parts, MaxMixedParts, c.mixedArguments)
 	c.flag(&m.Shadow)
-	if len(m.Parts) == 0 { // such a call does not travel
+	if len(m.Parts) == 0 { // DoIn answers such a call itself
 		c.in.Fail()
 	}
 }

@@ -7,8 +7,8 @@ import (
 	"rlserver/engine/limit"
 )
 
-// A shortage is how little memory a Mixed call has to make do with. When a try does
-// not fit, it is undone, and the call is tried again with the next.
+// A shortage says what a Mixed call may not store. A call that hits the memory cap is
+// undone and tried again with the next shortage, so that it ends in a verdict, not an error.
 type shortage uint8
 
 const (

@@ -83,13 +83,13 @@ func (g *mixedLeg) results(c *codec) {
 
 // A mixedSplit is a Mixed call on several shards, as the calling node runs it.
 type mixedSplit struct {
-	courier
+	dispatcher
 	call *Mixed
 	legs []*mixedLeg
 }
 
-func (m *Mixed) split(on courier) error {
-	s := mixedSplit{courier: on, call: m}
+func (m *Mixed) split(on dispatcher) error {
+	s := mixedSplit{dispatcher: on, call: m}
 	parts := mixedParts(m.Parts)
 	s.makeLegs(parts)
 
@@ -103,11 +103,14 @@ func (m *Mixed) split(on courier) error {
 	if err == nil && (!probing || parts.admit()) {
 		err = s.run(lookAndReserve, s.legs)
 	}
-	// A refusal stands though another shard is down, since callers take an error for leave to go ahead.
+	// A refusal stands though another shard is down, since a proxy admits its request on an error.
 	refused := slices.ContainsFunc(s.legs, func(g *mixedLeg) bool { return g.err == nil && g.refuses() })
 	admitted := err == nil && parts.admit()
-	if err == nil && parts.loseCost(admitted) && parts.areReport() {
-		err = s.run(chargeReport, s.legs)
+	if parts.leaveCostUncharged(admitted) && parts.areReport() {
+		answered := slices.DeleteFunc(slices.Clone(s.legs), func(g *mixedLeg) bool { return g.err != nil })
+		if len(answered) > 0 {
+			err = cmp.Or(s.run(chargeReport, answered), err)
+		}
 	}
 	if !admitted {
 		err = s.undo(err)
@@ -154,9 +157,9 @@ func (s *mixedSplit) run(step mixedStep, legs []*mixedLeg) (err error) {
 		}
 		for j, place := range g.places {
 			p := &g.parts[j]
-			if g.err != nil { // nothing is known of the part, so it does not count against the call
+			if g.err != nil { // nothing is known of the part, so it stops neither an admission nor a report
 				p.Decision, p.NowMs = limit.Decision{Allowed: true}, 0
-				p.charged, p.receipt = false, ""
+				p.announced, p.charged, p.receipt = p.Charging == IfAdmittedOrAnnounced, false, ""
 				s.suspects.add(p.Key)
 			}
 			s.call.Parts[place] = *p
@@ -171,7 +174,7 @@ func (s *mixedSplit) undo(cause error) error {
 		return !slices.ContainsFunc(g.parts, func(p MixedPart) bool { return p.receipt != "" })
 	})
 	if len(reserved) > 0 && s.run(undoReserved, reserved) != nil && cause != nil {
-		return uncertain("the call failed, and some of its limits may be left charged", cause)
+		return uncertain(leftCharged, cause)
 	}
 	return cause
 }

@@ -127,12 +127,29 @@ func TestAMixedRefusalStandsThoughAShardIsDown(t *testing.T) {
 	assert.Zero(t, refused.Parts[1].NowMs)
 }
 
+func TestAReportIsChargedOnTheShardsThatAreUp(t *testing.T) {
+	for announced, remaining := range map[bool]int64{true: 2, false: 5} {
+		s := newSharded(t, 3, threeKeys)
+		both := func(cost int64) []MixedPart {
+			parts := []MixedPart{hourly("a", 5, cost), hourly("c", 5, cost)}
+			parts[0].Charging, parts[1].Charging = IfAdmittedOrAnnounced, IfAdmittedOrAnnounced
+			return parts
+		}
+		if announced {
+			s.mix(both(0)...)
+		}
+		s.fail[1] = errDown
+		assert.ErrorIs(t, s.Do(&Mixed{Parts: both(3)}), keyspace.ErrUnavailable)
+		assert.Equal(t, remaining, s.mix(hourly("a", 5, 0)).Parts[0].Decision.Remaining, "announced: %v", announced)
+	}
+}
+
 func TestAnAnnouncementEnds(t *testing.T) {
-	for wait, charged := range map[time.Duration]bool{AnnouncedFor: true, 2 * AnnouncedFor: false} {
+	for wait, charged := range map[time.Duration]bool{announcedFor: true, 2 * announcedFor: false} {
 		s := newSharded(t, 1, threeKeys)
 		ask, cost := hourly("a", 5, 0), hourly("a", 5, 9)
 		ask.Charging, cost.Charging = IfAdmittedOrAnnounced, IfAdmittedOrAnnounced
-		s.clock.Advance(AnnouncedFor - time.Millisecond)
+		s.clock.Advance(announcedFor - time.Millisecond)
 		s.mix(ask)
 		s.clock.Advance(wait)
 		s.mix(cost)

@@ -12,16 +12,17 @@ import (
 // repeats is a leader's record of the charges that a resent call relies on.
 //
 // A client that gives up waiting sends its call again with the same token, and that
-// passes for nothing where the first has been charged. If the first then failed on
+// passes free of charge where the first has been charged. If the first then failed on
 // another shard and took its charge back, the second would be admitted for free.
 // So that charge is left for the last of its repeats to take back, should they all fail.
 type repeats struct {
 	mu sync.Mutex
 	// An entry lasts from one to two times limit.ReceiptLife.
 	recent, older map[uint64]*reliance
-	turnedAt      time.Time
+	rotatedAt      time.Time
 }
 
+// A reliance is the repeats that rely on one charge.
 type reliance struct {
 	repeats int
 	left    limit.Receipt // of the first call, if that has failed
@@ -51,7 +52,7 @@ func (r *repeats) find(id uint64) *reliance {
 func (r *repeats) note(id uint64, repeat bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if !repeat { // whatever is known is about an earlier charge
+	if !repeat { // this is a new charge, so any entry is out of date
 		delete(r.recent, id)
 		delete(r.older, id)
 		return
@@ -60,8 +61,8 @@ func (r *repeats) note(id uint64, repeat bool) {
 	if found == nil {
 		found = new(reliance)
 	}
-	if time.Since(r.turnedAt) > limit.ReceiptLife {
-		r.recent, r.older, r.turnedAt = make(map[uint64]*reliance), r.recent, time.Now()
+	if time.Since(r.rotatedAt) > limit.ReceiptLife {
+		r.recent, r.older, r.rotatedAt = make(map[uint64]*reliance), r.recent, time.Now()
 	}
 	found.repeats++
 	r.recent[id] = found

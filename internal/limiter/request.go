@@ -23,7 +23,7 @@ type Request interface {
 }
 
 // A splittable is a Request that can need several shards.
-type splittable interface{ split(courier) error }
+type splittable interface{ split(dispatcher) error }
 
 // A Group charges every part or none. One part is a plain decision.
 type Group struct {
@@ -61,11 +61,11 @@ func keysOf(parts []engine.Part, yield func(engine.Key) bool) {
 
 func (g *Group) apply(in Scope, _ *Limiter) error { return in.Tx.DecideAll(g.Parts, &g.Verdict) }
 
-func (g *Group) split(on courier) error {
+func (g *Group) split(on dispatcher) error {
 	if err := engine.CheckDistinct(g.Parts); err != nil {
 		return err
 	}
-	s := split{courier: on}
+	s := split{dispatcher: on}
 	for i := range g.Parts {
 		p := &g.Parts[i]
 		s.call.Peek, s.call.Force, s.call.Delay = s.call.Peek || p.Peek, s.call.Force || p.Force, max(s.call.Delay, p.Delay)

@@ -14,8 +14,8 @@ import (
 // A rule's shared counts are on a key of their own, which no call names. So its
 // lock and its shard are known only once a key has been matched to the rule.
 
-// sharing remembers whether any rule in a file has a shared count, so that without
-// one no key is matched only to find that out.
+// sharing caches whether any rule in a file has a shared count. If none has, sharedKey
+// need not match keys at all.
 type sharing struct {
 	rules *rules.Rules
 	found bool

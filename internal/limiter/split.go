@@ -29,7 +29,7 @@ import (
 // Shared counts are known only once their keys' leaders have chosen the limits, so
 // they take a round of their own.
 type split struct {
-	courier
+	dispatcher
 	// One of check and explicit has the keys.
 	check    *Check
 	explicit selection
@@ -37,7 +37,7 @@ type split struct {
 
 	legs    []*leg
 	tallied bool
-	// overtaken is set if the legs of a delayed call have given up on finding one moment.
+	// overtaken is set if other callers kept the legs of a DELAY call from agreeing on a moment.
 	overtaken bool
 	// leftover is why a charge may have been left behind, or nil.
 	leftover error
@@ -64,10 +64,10 @@ func (s *split) decide(verdict *limit.Decision) (selection, error) {
 	}
 	answered := s.legs[slices.IndexFunc(s.legs, func(g *leg) bool { return g.err == nil })]
 	binding := decided.bind(verdict, answered.nowMs)
-	// A leg's wait may differ from that of each of its parts, as the verdict of any group may.
+	// The wait comes from the legs, since a leg may have to wait longer than any one of its parts.
 	switch {
 	case len(refusals) > 0:
-		verdict.RetryAfterMs = slices.MaxFunc(refusals, func(a, b int64) int { return cmp.Compare(uint64(a), uint64(b)) })
+		verdict.RetryAfterMs = slices.MaxFunc(refusals, func(a, b int64) int { return cmp.Compare(uint64(a), uint64(b)) }) // so Never, which is negative, is longest
 	case s.overtaken: // the caller backs off for as long as it has tried
 		verdict.Allowed, verdict.Remaining, verdict.RetryAfterMs = false, 0, max(1, s.elapsed())
 	case verdict.Allowed:
@@ -103,7 +103,7 @@ func (s *split) ask(a action) {
 	}
 	all := inCallOrder(found)
 	all.dropRepeats(len(all.parts))
-	// Of a call that is refused already, a shared count only adds to the verdict.
+	// A call that is refused already must not charge its shared counts, but reports on them.
 	if !s.passes() {
 		a = probe
 	}
@@ -268,7 +268,7 @@ func (s *split) collect() (decided selection, refusals []int64) {
 }
 
 // failure returns the call's error. A refusal stands though another shard is down
-// or full, since callers may take an error for leave to go ahead.
+// or full, since callers that fail open would admit on an error.
 func (s *split) failure(refused bool) (err error) {
 	for _, g := range s.legs {
 		_, down := errors.AsType[*keyspace.Failure](g.err)
@@ -284,15 +284,17 @@ func (s *split) failure(refused bool) (err error) {
 	case errors.Is(s.leftover, keyspace.ErrUncertain):
 		return s.leftover
 	}
-	return uncertain("the call failed, and some of its limits may be left charged", err)
+	return uncertain(leftCharged, err)
 }
+
+const leftCharged = "the call failed, and some of its limits may be left charged"
 
 func uncertain(what string, cause error) error {
 	return &keyspace.Failure{Code: "UNCERTAIN", Text: what + ": " + cause.Error(), Outcome: keyspace.ErrUncertain}
 }
 
-// tally counts the call, unless a leg has. RL.TOP asks the leaders, so they must
-// hear of a refusal. An admission is only a number, and stays on this node.
+// tally counts the call, unless a leg has. A refusal is sent to the key's leader, which
+// keeps the list for RL.TOP. An admission is counted on this node, which saves a round.
 func (s *split) tally(binding *engine.Part, verdict *limit.Decision) {
 	switch {
 	case s.tallied || s.call.Peek:

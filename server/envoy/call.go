@@ -157,7 +157,7 @@ func (s *Service) translate(c *call, user *acl.User) error {
 }
 
 // charging says whether hits are charged though they are refused. They must be if they
-// report work that is done, and should not be if they ask for leave to do it. Envoy does
+// report work that is done, and should not be if they ask permission to do it. Envoy does
 // not say which it is, so hits are taken for a report wherever they can be one: if the
 // descriptor has its own hits_addend, or if 0 hits have announced them.
 func charging(d *descriptor, rule *tree.Rule) limiter.Charging {
