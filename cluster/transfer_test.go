@@ -17,7 +17,6 @@ import (
 
 	"rlserver/engine"
 	"rlserver/engine/enginetest"
-	"rlserver/internal/exportfile"
 	"rlserver/internal/resptest"
 	"rlserver/internal/service"
 	"rlserver/internal/transfer"
@@ -45,17 +44,13 @@ func startSingleServer(t *testing.T, clock *enginetest.Clock, file *rules.File) 
 	return l.Addr().String()
 }
 
-// moveKeys exports and imports. It tries again if a new cluster moves its leaders meanwhile.
 func (f *fixture) moveKeys(from, to string) {
 	f.t.Helper()
-	source, target := transferClient(f.t, from), transferClient(f.t, to)
-	require.EventuallyWithT(f.t, func(t *assert.CollectT) {
-		var file bytes.Buffer
-		_, err := transfer.Export(f.t.Context(), source, &file, func(_, _ int64) {})
-		require.NoError(t, err)
-		_, err = transfer.Import(f.t.Context(), target, bytes.NewReader(file.Bytes()), func(_, _ int64) {})
-		require.NoError(t, err)
-	}, resptest.Patience, 1)
+	var file bytes.Buffer
+	_, err := transfer.Export(f.t.Context(), transferClient(f.t, from), &file, func(_, _ int64) {})
+	require.NoError(f.t, err)
+	_, err = transfer.Import(f.t.Context(), transferClient(f.t, to), &file, func(_, _ int64) {})
+	require.NoError(f.t, err)
 }
 
 func TestKeysMoveThroughEveryShapeAndAnswerAsBefore(t *testing.T) {
@@ -111,7 +106,7 @@ func TestKeysMoveThroughEveryShapeAndAnswerAsBefore(t *testing.T) {
 	}
 }
 
-func TestAChangeOfLeaderFailsAnExportAndAScan(t *testing.T) {
+func TestAChangeOfLeaderEndsAScanButNotATransfer(t *testing.T) {
 	f := newFixture(t, 1)
 	f.settle()
 	c := f.nodes[0].dial()
@@ -120,12 +115,19 @@ func TestAChangeOfLeaderFailsAnExportAndAScan(t *testing.T) {
 	}
 	cursor := c.Call("SCAN", "0", "COUNT", "1").Items[0].Text
 
+	changeLeaderOnce := func() transfer.Progress {
+		var once sync.Once
+		return func(_, _ int64) { once.Do(func() { f.makeLeader(f.follower()) }) }
+	}
 	var file bytes.Buffer
-	var once sync.Once
-	_, err := transfer.Export(t.Context(), transferClient(t, f.nodes[0].clients), &file, func(_, _ int64) {
-		once.Do(func() { f.makeLeader(f.follower()) })
-	})
-	assert.ErrorContains(t, err, "changed leader")
-	assert.ErrorIs(t, exportfile.Check(&file), exportfile.ErrCut)
+	client := transferClient(t, f.nodes[0].clients)
+	keys, err := transfer.Export(t.Context(), client, &file, changeLeaderOnce())
+	require.NoError(t, err)
+	assert.Equal(t, int64(20), keys)
 	assert.Contains(t, f.do(c, "SCAN "+cursor), "-ERR invalid cursor")
+
+	require.Equal(t, "+OK", f.do(c, "FLUSHALL"))
+	_, err = transfer.Import(t.Context(), client, &file, changeLeaderOnce())
+	require.NoError(t, err)
+	assert.Equal(t, "20", f.do(c, "DBSIZE"))
 }

@@ -19,8 +19,7 @@ import (
 // at a time. It is not a snapshot: that would need the old value of every key that
 // changes meanwhile, and a busy server changes most of them.
 
-// Generation returns a random number that changes whenever a database is emptied, or
-// the engine starts to follow another.
+// Generation returns a random number that changes whenever a database is emptied.
 // An export is whole only if all its steps ran in one generation.
 func (e *Engine) Generation() uint64 { return e.generation.Load() }
 

@@ -58,7 +58,7 @@ func (o *connectOptions) connectToAll(ctx context.Context) (*redis.Client, error
 
 func (o *connectOptions) connectWith(ctx context.Context, settingsOf func(url string) (*redis.Options, error)) (*redis.Client, error) {
 	if len(o.URL) != 1 {
-		return nil, errURLForm
+		return nil, fmt.Errorf("too many arguments: give a file with < FILE or > FILE; %w", errURLForm)
 	}
 	settings, err := settingsOf(o.URL[0])
 	if err != nil {

@@ -43,7 +43,7 @@ func exportKeys(ctx context.Context, args []string) error {
 		err = syncIfRegular(os.Stdout)
 	}
 	if err != nil {
-		return fmt.Errorf("the export is not whole, so run it again: %w", err)
+		return fmt.Errorf("the export failed, and what it wrote cannot be imported: %w", err)
 	}
 	fmt.Fprintf(os.Stderr, "exported %s\n", countOfKeys(keys))
 	return nil

@@ -98,6 +98,7 @@ func TestExportAndImportNameTheirErrorsAndNoPassword(t *testing.T) {
 	url := "redis://:hunter2@" + loopback(port)
 	for args, want := range map[string]string{
 		"export redis://:hunter22@" + loopback(port): "WRONGPASS",
+		"import " + url + " counts.rl":               "give a file with < FILE",
 		"export " + url + "/3":                       "every database is copied",
 		"import " + url:                              "cut short",
 		"import " + url + " --match x":               "--match needs --from",

@@ -53,12 +53,13 @@ func transferCommands() []*command {
 // A ticket ties the commands of one transfer to one shard, as it was at the start.
 type ticket struct {
 	shard      int
+	term       uint64 // of the shard's leader
 	generation uint64 // of the shard's engine
 	id         uint64 // tells transfers apart
 	seal       uint64 // see sealOf
 }
 
-const ticketForm = "%d-%x-%x-%x"
+const ticketForm = "%d-%x-%x-%x-%x"
 
 var sealSeed = maphash.MakeSeed()
 
@@ -70,11 +71,14 @@ func sealOf(c *Context, id uint64) uint64 {
 
 var (
 	errTicket      = errors.New("invalid ticket")
-	errStaleTicket = errors.New("the server was restarted or flushed, or a shard changed leader, since the transfer began")
+	errStaleTicket = errors.New("the server was restarted or flushed since the transfer began")
 )
 
+// errNewLeader is no reason to give up: a cluster has lost nothing, and the client asks for a new ticket.
+const errNewLeader codedError = "TRYAGAIN the shard changed leader since the transfer began"
+
 func parseTicket(word []byte, shards int) (t ticket, err error) {
-	if _, err := fmt.Sscanf(string(word), ticketForm, &t.shard, &t.generation, &t.id, &t.seal); err != nil || t.shard < 0 || t.shard >= shards {
+	if _, err := fmt.Sscanf(string(word), ticketForm, &t.shard, &t.term, &t.generation, &t.id, &t.seal); err != nil || t.shard < 0 || t.shard >= shards {
 		return t, errTicket
 	}
 	return t, nil
@@ -91,7 +95,7 @@ func toTicketsShard(r *router, args [][]byte) error {
 func beginTransfer(c *Context, _ [][]byte) error {
 	id := rand.Uint64()
 	c.out.Array(2)
-	c.out.String(fmt.Sprintf(ticketForm, c.site.Shard, c.site.Engine.Generation(), id, sealOf(c, id)))
+	c.out.String(fmt.Sprintf(ticketForm, c.site.Shard, c.site.Term, c.site.Engine.Generation(), id, sealOf(c, id)))
 	c.out.Int(int64(c.tx.Stats().Keys()))
 	return nil
 }
@@ -105,6 +109,10 @@ func withTicket(run ticketHandler) handler {
 		t, err := parseTicket(args[2], c.site.Shards)
 		if err != nil {
 			return err
+		}
+		if t.term != c.site.Term && c.service.config.Cluster != nil {
+			c.service.transfers.drop(t)
+			return errNewLeader
 		}
 		if t.generation == c.site.Engine.Generation() {
 			if t.seal != sealOf(c, t.id) {

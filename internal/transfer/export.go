@@ -1,15 +1,15 @@
 // Package transfer moves keys out of a running server or cluster and into another,
 // from a file or from Redis. It is the client's half of RL.EXPORT and RL.IMPORT.
 //
-// Its clients must send no command twice. Its memory grows with the largest key,
-// and not with the number of keys. It has one command under way at a time: with
-// several, a server of few cores never pauses to read its other clients.
+// The clients that it is given must not retry commands by themselves.
+// Its memory grows with the largest key, and not with the number of keys. It has one
+// command under way at a time: with several, a server of few cores would never pause
+// to read its other clients.
 package transfer
 
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 
 	"github.com/redis/go-redis/v9"
@@ -23,44 +23,34 @@ type Progress func(done, total int64)
 
 var errReply = errors.New("the server's reply is not understood: is it the same version of rlserver?")
 
-// begin returns each shard's ticket, and about how many keys there are.
-func begin(ctx context.Context, server *redis.Client, command string) (tickets []string, keys int64, err error) {
-	reply, err := server.Do(ctx, command, "BEGIN").Slice()
-	if redis.HasErrorPrefix(err, "unknown command") {
-		return nil, 0, fmt.Errorf("%s is Redis, or an rlserver that is too old for this: %w", server.Options().Addr, err)
-	} else if err != nil {
-		return nil, 0, err
-	}
-	for ; len(reply) >= 2; reply = reply[2:] {
-		ticket, _ := reply[0].(string)
-		shardKeys, _ := reply[1].(int64)
-		tickets, keys = append(tickets, ticket), keys+shardKeys
-	}
-	if len(tickets) == 0 {
-		return nil, 0, errReply
-	}
-	return tickets, keys, nil
-}
-
 // Export writes every key of a server to out, and returns how many that is. After an
 // error, what it wrote has no end, and so cannot be imported.
 func Export(ctx context.Context, server *redis.Client, out io.Writer, progress Progress) (keys int64, err error) {
-	tickets, total, err := begin(ctx, server, "RL.EXPORT")
+	s, err := begin(ctx, server, "RL.EXPORT")
 	if err != nil {
 		return 0, err
 	}
-	file := exportfile.NewWriter(out, total)
-	for _, ticket := range tickets {
-		for cursor, more := int64(0), true; more; more = cursor != 0 {
-			c, err := readChunk(ctx, server, ticket, cursor)
-			if err == nil {
-				err = file.Write(c.bytes)
+	file := exportfile.NewWriter(out, s.keys)
+	for shard := range s.tickets {
+		// After a failover the shard is read again from its start. A key that is in the file twice does no harm.
+		keysBefore := keys
+		err := s.onShard(ctx, shard, func(ticket string) error {
+			keys = keysBefore
+			for cursor, more := int64(0), true; more; more = cursor != 0 {
+				c, err := readChunk(ctx, server, ticket, cursor)
+				if err == nil {
+					err = file.Write(c.bytes)
+				}
+				if err != nil {
+					return err
+				}
+				keys, cursor = keys+c.keys, c.next
+				progress(keys, s.keys)
 			}
-			if err != nil {
-				return keys, err
-			}
-			keys, cursor = keys+c.keys, c.next
-			progress(keys, total)
+			return nil
+		})
+		if err != nil {
+			return keys, err
 		}
 	}
 	return keys, file.End()

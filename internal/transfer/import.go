@@ -68,8 +68,7 @@ var ErrUnconfirmed = errors.New("the server did not finish")
 
 // A loader sorts keys by shard, and sends each shard its share.
 type loader struct {
-	server   *redis.Client
-	tickets  []string
+	*session
 	shares   [][]byte
 	counts   engine.Imported
 	total    int64
@@ -78,11 +77,11 @@ type loader struct {
 
 // load imports the chunks that source gives to add.
 func load(ctx context.Context, server *redis.Client, total int64, progress Progress, source func(add func([]byte) error) error) (engine.Imported, error) {
-	tickets, _, err := begin(ctx, server, "RL.IMPORT")
+	s, err := begin(ctx, server, "RL.IMPORT")
 	if err != nil {
 		return engine.Imported{}, err
 	}
-	l := &loader{server: server, tickets: tickets, shares: make([][]byte, len(tickets)), total: total, progress: progress}
+	l := &loader{session: s, shares: make([][]byte, len(s.tickets)), total: total, progress: progress}
 	err = source(func(chunk []byte) error {
 		if err := engine.ShareExport(chunk, l.shares, l.shardOf); err != nil {
 			return err
@@ -92,8 +91,9 @@ func load(ctx context.Context, server *redis.Client, total int64, progress Progr
 	if err == nil {
 		err = l.sendShares(ctx, 1)
 	}
-	for i := 0; err == nil && i < len(tickets); i++ {
-		err = unconfirmed(server.Do(ctx, "RL.IMPORT", "END", tickets[i]).Err())
+	end := func(ticket string) error { return server.Do(ctx, "RL.IMPORT", "END", ticket).Err() }
+	for shard := 0; err == nil && shard < len(s.tickets); shard++ {
+		err = unconfirmed(s.onShard(ctx, shard, end))
 	}
 	return l.counts, err
 }
@@ -118,7 +118,7 @@ func (l *loader) sendShares(ctx context.Context, least int) error {
 		if len(share) < least {
 			continue
 		}
-		if err := l.send(ctx, l.tickets[shard], share); err != nil {
+		if err := l.onShard(ctx, shard, func(ticket string) error { return l.send(ctx, ticket, share) }); err != nil {
 			return unconfirmed(err)
 		}
 		l.shares[shard] = nil

@@ -73,6 +73,8 @@ var redisTypes = map[string]*redisType{
 	}},
 }
 
+var errNotRedis = errors.New("that is an rlserver: pipe rlserver export into rlserver import instead")
+
 // Why a key is left out.
 var (
 	errDatabase     = fmt.Errorf("rlserver has only databases 0 to %d", engine.Databases-1)
@@ -135,6 +137,8 @@ func (c *copier) measure(ctx context.Context, conn *redis.Conn, db int, names []
 	for i, name := range names {
 		switch kind := redisTypes[types[i].Val()]; {
 		case types[i].Val() == "none":
+		case types[i].Val() == engine.RateLimit.String():
+			return nil, errNotRedis
 		case db >= engine.Databases:
 			c.LeftOut(db, name, errDatabase)
 		case len(name) > engine.MaxKeyBytes:

@@ -203,6 +203,13 @@ func TestABadFileChangesNothingAndABadPipeSaysWhatItChanged(t *testing.T) {
 	}
 }
 
+func TestCopyingFromAnRlserverSaysToExport(t *testing.T) {
+	from := newFixture(t)
+	from.Do("RL.SLIDING k 5 1m")
+	_, err := transfer.Copy(t.Context(), newFixture(t).redis, transfer.Source{Options: redis.Options{Addr: from.redis.Options().Addr}, Match: "*"}, noProgress)
+	assert.ErrorContains(t, err, "pipe rlserver export")
+}
+
 func TestAnImportStopsAtTheMemoryCap(t *testing.T) {
 	e := newEngine(t, 1<<20)
 	_, err := serve(t, e, nil).importFile(newFixture(t).fill().export())
