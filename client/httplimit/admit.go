@@ -59,20 +59,19 @@ func (m *Middleware) admit(w *response, r *http.Request, c *charge, ch *check) b
 	} else if ch.refundIf != nil || ch.hasLease.Load() {
 		token, ttl = rand.Text(), client.TTL(refundableFor)
 	}
-	v, err := c.allow(token, ttl)
+	d, leased, err := c.allow(token, ttl)
 	// Only the rule knows that it has a lease, so the first request finds out.
 	if token == "" && errors.Is(err, client.ErrNoHolder) {
 		ch.hasLease.Store(true)
 		return m.admit(w, r, c, ch)
 	}
-	d := v.Decision
 	if err != nil || !d.Allowed {
 		m.reject(w, r, *c, d, err)
 		return false
 	}
 
 	if token != "" {
-		res := reservation{charge: *c, token: token, decision: d, finishes: inUnits || mayHoldLease(c.limiter, &v)}
+		res := reservation{charge: *c, token: token, decision: d, finishes: inUnits || leased}
 		if ch.refundIf != nil {
 			res.refundIf = *ch.refundIf
 		}
@@ -89,12 +88,6 @@ func (m *Middleware) admit(w *response, r *http.Request, c *charge, ch *check) b
 		x.exhausted = &exhausted{charge: *c, decision: d, outer: x.exhausted}
 	}
 	return true
-}
-
-// mayHoldLease reports whether a lease may need releasing. A degraded call counts,
-// since it may have reached the server before it timed out.
-func mayHoldLease(limiter *client.Limiter, v *client.Verdict) bool {
-	return v.HoldsLease() || v.Degraded && limiter.IsRule()
 }
 
 // reject answers a request whose charge was refused or failed. The handler will

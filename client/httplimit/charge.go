@@ -1,15 +1,12 @@
 package httplimit
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"net/http"
 	"slices"
-	"time"
 
 	"rlserver/client"
-	"rlserver/engine/limit"
 )
 
 // No call on a limiter uses the request's context, which the caller can cancel at
@@ -81,19 +78,29 @@ func (c *charge) costs() []client.CallOption {
 	return opts
 }
 
-// allow makes the charge. Under a rule, the verdict has Limits if there is a token.
-func (c *charge) allow(token string, ttl client.CallOption) (v client.Verdict, err error) {
-	if !c.limiter.IsRule() || token == "" && len(c.and) == 0 && len(c.units) == 0 {
-		v.Decision, err = c.limiter.Allow(context.Background(), c.key, client.Cost(c.cost), client.Plan(c.plan), client.Token(token), ttl)
-		return v, err
+// allow makes the charge, and reports whether it may have taken a lease.
+func (c *charge) allow(token string, ttl client.CallOption) (d client.Decision, leased bool, err error) {
+	switch oneKey := len(c.and) == 0 && len(c.units) == 0; {
+	case oneKey && token == "" && c.cost == 1 && c.plan == "": // see BenchmarkAdmitted
+		d, err = c.limiter.Allow(context.Background(), c.key)
+	case oneKey && token == "", !c.limiter.IsRule():
+		d, err = c.limiter.Allow(context.Background(), c.key, client.Cost(c.cost), client.Plan(c.plan), client.Token(token), ttl)
+	default:
+		return c.allowGroup(token, ttl)
 	}
-	v, err = c.group().Allow(context.Background(), append(c.costs(), client.Token(token), ttl)...)
+	return d, false, err
+}
+
+// allowGroup is allow for rules whose verdict has to show each limit.
+func (c *charge) allowGroup(token string, ttl client.CallOption) (d client.Decision, leased bool, err error) {
+	v, err := c.group().Allow(context.Background(), append(c.costs(), client.Token(token), ttl)...)
 	shortenLeaseWait(&v, c.cost)
 	// The headers are named for the first subject, so that has to be the one that binds.
 	if i := slices.IndexFunc(v.Parts, func(d client.Decision) bool { return binds(d, v.Decision) }); i > 0 {
 		c.subject, c.and[i-1] = c.and[i-1], c.subject
 	}
-	return v, err
+	// A degraded call may have reached the server, and taken a lease, before it timed out.
+	return v.Decision, v.HoldsLease() || v.Degraded, err
 }
 
 func binds(part, verdict client.Decision) bool {
@@ -125,26 +132,4 @@ func (c *charge) refund(token string) (err error) {
 // exhausts reports whether the charge, admitted by d, left no room for another like it.
 func (c *charge) exhausts(d client.Decision) bool {
 	return d.Remaining < c.cost && d.Limit != client.NoLimit && !c.limiter.IsShadow()
-}
-
-// leaseRetry is the wait that is asked of a request that a lease limit refuses.
-const leaseRetry = time.Second
-
-// shortenLeaseWait caps the part of a refusal's wait that is due to leases. A limiter
-// reports when a lease will expire, but nearly all are released long before that.
-func shortenLeaseWait(v *client.Verdict, cost int64) {
-	if !canRetry(v.Decision) || v.Degraded { // a fallback's refusal may not show in v.Limits
-		return
-	}
-	var longest time.Duration
-	for i := range v.Limits {
-		switch l := &v.Limits[i]; {
-		case l.Allowed || l.Shadow:
-		case l.Algorithm == limit.Lease.String() && l.Used+cost > l.Limit: // and so it is not a ban
-			longest = max(longest, min(l.RetryAfter, leaseRetry))
-		default:
-			longest = max(longest, l.RetryAfter)
-		}
-	}
-	v.RetryAfter = cmp.Or(longest, v.RetryAfter)
 }

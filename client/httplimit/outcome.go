@@ -103,7 +103,7 @@ func (x *exchange) undoRefunds() {
 		if !refunded || res.finishes { // finishing charges the cost again
 			continue
 		}
-		if _, err := res.allow("", client.CallOption{}); err != nil {
+		if _, _, err := res.allow("", client.CallOption{}); err != nil {
 			x.m.logger().ErrorContext(x.request.Context(), "httplimit: could not charge for an aborted response", "error", err)
 		}
 	}

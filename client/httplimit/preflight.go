@@ -38,17 +38,17 @@ func answersPreflight(status int, h http.Header, bodyBytes int64) bool {
 func (m *Middleware) admitPreflight(w *response, r *http.Request, ch *check) bool {
 	token := rand.Text()
 	c := charge{subject: subject{limiter: ch.limiter, key: m.addressKey(r) + preflightSuffix}, cost: m.cost(r)}
-	v, err := c.allow(token, client.TTL(refundableFor))
+	d, leased, err := c.allow(token, client.TTL(refundableFor))
 	if errors.Is(err, client.ErrNoRule) { // the rule names an exact address or a range
 		c.subject = m.subjectOf(r, &check{limiter: ch.limiter})
-		v, err = c.allow(token, client.TTL(refundableFor))
+		d, leased, err = c.allow(token, client.TTL(refundableFor))
 	}
-	if err != nil || !v.Allowed {
-		m.reject(w, r, c, v.Decision, err)
+	if err != nil || !d.Allowed {
+		m.reject(w, r, c, d, err)
 		return false
 	}
 	x := m.exchangeOf(w, r)
 	x.preflight = true
-	x.reserve(reservation{charge: c, token: token, decision: v.Decision, finishes: mayHoldLease(c.limiter, &v)})
+	x.reserve(reservation{charge: c, token: token, decision: d, finishes: leased})
 	return true
 }

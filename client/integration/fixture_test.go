@@ -8,6 +8,7 @@ import (
 	"io"
 	"log/slog"
 	"net"
+	"os"
 	"strings"
 	"sync"
 	"testing"
@@ -34,7 +35,15 @@ const (
 	tick  = 5 * time.Millisecond
 )
 
+// scratchDir lasts until all the tests have ended.
+var scratchDir string
+
 func TestMain(m *testing.M) {
+	var err error
+	if scratchDir, err = os.MkdirTemp("", "rlserver-client"); err != nil {
+		panic(err)
+	}
+	defer os.RemoveAll(scratchDir)
 	logging.Disable() // go-redis prints each failed dial
 	m.Run()
 }

@@ -170,8 +170,8 @@ func TestPlanAndOverrideOutlastResetAndShowInUsage(t *testing.T) {
 		require.NoError(t, l.Ban(ctx, "k", client.Forever))
 		assert.Equal(t, client.Usage{
 			Counts: []client.Count{{Algorithm: "sliding", Window: "1m", Used: 3, ResetAt: at(time.Minute)}},
-			Leased: 1, Leases: []client.Lease{{"r1", 1, at(2 * time.Minute)}},
-			Banned: true, Plan: "pro", Overrides: []client.Override{{"sliding 9 1m", at(time.Hour)}},
+			Leased: 1, Leases: []client.Lease{{Holder: "r1", Cost: 1, Until: at(2 * time.Minute)}},
+			Banned: true, Plan: "pro", Overrides: []client.Override{{Limit: "sliding 9 1m", Until: at(time.Hour)}},
 		}, usageOf(t, l))
 
 		require.NoError(t, l.Unban(ctx, "k"))
@@ -198,7 +198,7 @@ func TestUsageHasKeptTotals(t *testing.T) {
 		l := c.MustLimiter("p", client.Fixed(9, "1h").Keep(24*time.Hour))
 		allow(t, l, "k", client.Cost(4))
 		clock.Advance(time.Hour)
-		want := client.Count{Algorithm: "fixed", Window: "1h", ResetAt: at(time.Hour), Closed: []client.Total{{at(0), at(time.Hour), 4}}}
+		want := client.Count{Algorithm: "fixed", Window: "1h", ResetAt: at(time.Hour), Closed: []client.Total{{Start: at(0), End: at(time.Hour), Used: 4}}}
 		assert.Equal(t, []client.Count{want}, usageOf(t, l).Counts)
 		allow(t, l, "k")
 		want.Used, want.ResetAt = 1, at(2*time.Hour)

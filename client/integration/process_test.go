@@ -3,9 +3,11 @@
 package integration
 
 import (
+	"context"
 	"errors"
 	"os/exec"
 	"path/filepath"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -49,12 +51,16 @@ func (p *process) pause() {
 	require.NoError(p.t, err)
 }
 
+// buildOnce builds the server in scratchDir.
+var buildOnce = sync.OnceValues(func() ([]byte, error) {
+	return exec.CommandContext(context.Background(), "go", "build", "-pgo=off", "-buildvcs=false", "-o", scratchDir, "rlserver/cmd/rlserver").CombinedOutput()
+})
+
 func buildServer(t *testing.T) (program string) {
 	t.Helper()
-	program = filepath.Join(t.TempDir(), "rlserver")
-	out, err := exec.CommandContext(t.Context(), "go", "build", "-pgo=off", "-buildvcs=false", "-o", program, "rlserver/cmd/rlserver").CombinedOutput()
+	out, err := buildOnce()
 	require.NoError(t, err, "%s", out)
-	return program
+	return filepath.Join(scratchDir, "rlserver")
 }
 
 func TestRealServer(t *testing.T) {
