@@ -19,7 +19,7 @@ type repeats struct {
 	mu sync.Mutex
 	// An entry lasts from one to two times limit.ReceiptLife.
 	recent, older map[uint64]*reliance
-	rotatedAt      time.Time
+	rotatedAt     time.Time
 }
 
 // A reliance is the repeats that rely on one charge.

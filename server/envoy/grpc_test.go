@@ -34,7 +34,7 @@ import (
 )
 
 func TestBadCallsSayWhatIsWrong(t *testing.T) {
-	f := newFixture(t, settings{}, usual)
+	f := newFixture(t, settings{keyBytes: 3 << 20}, usual) // the largest message fits in the smallest pool
 	client := rls.NewRateLimitServiceClient(f.dial(f.serve(NewServer(f.Service, nil))))
 	for request, want := range map[*rls.RateLimitRequest]codes.Code{
 		requestOf("ten=a"): codes.OK, {}: codes.InvalidArgument, {Domain: "d"}: codes.InvalidArgument,
