@@ -27,6 +27,7 @@ type cluster struct {
 	nodes  []*node
 	peers  string // the founders' addresses
 
+	patience            time.Duration // of await, if it is more than usual
 	program, secretFlag string
 	password            string // for clients, if the nodes have one
 }
@@ -163,7 +164,7 @@ func (n *node) leaders() (addrs []string) {
 
 func (c *cluster) await(what string, done func() bool) {
 	c.t.Helper()
-	for deadline := time.Now().Add(resptest.Patience); !done(); time.Sleep(20 * time.Millisecond) {
+	for deadline := time.Now().Add(max(c.patience, resptest.Patience)); !done(); time.Sleep(20 * time.Millisecond) {
 		require.True(c.t, time.Now().Before(deadline), "waited in vain until %s", what)
 	}
 }

@@ -16,7 +16,6 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"rlserver/internal/history"
-	"rlserver/internal/resptest"
 )
 
 const (
@@ -227,7 +226,7 @@ func (c *caller) export() {
 			a.users.Done()
 		}
 	}()
-	ctx, cancel := context.WithTimeout(s.t.Context(), 4*resptest.Patience)
+	ctx, cancel := context.WithTimeout(s.t.Context(), 2*soakPatience)
 	defer cancel()
 	var file, complaint strings.Builder
 	export := exec.CommandContext(ctx, s.program, "export", "redis://:"+operatorPassword+"@"+c.anyNode().addr())

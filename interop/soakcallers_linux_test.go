@@ -120,7 +120,7 @@ func (c *caller) succeeded(what string, flood int64, err error) bool {
 
 // insist is await for a goroutine other than the test's.
 func (c *caller) insist(done func() bool) {
-	for deadline := time.Now().Add(2 * resptest.Patience); !done() && !c.soak.t.Failed(); time.Sleep(20 * time.Millisecond) {
+	for deadline := time.Now().Add(soakPatience); !done() && !c.soak.t.Failed(); time.Sleep(20 * time.Millisecond) {
 		assert.True(c.soak.t, time.Now().Before(deadline), "a call keeps failing")
 	}
 }

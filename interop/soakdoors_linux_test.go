@@ -81,6 +81,8 @@ func (k soakKey) String() string { return "envoy:soak:" + k.kind.name + "=" + k.
 type session struct {
 	doorAddrs
 	addr, httpAddr, user, password string
+	// patient is set for RESP commands that are too large for callTimeout on a busy machine.
+	patient bool
 
 	conn   net.Conn
 	in     *bufio.Reader
@@ -120,7 +122,11 @@ func (s *session) pipeline(commands ...[]string) ([]resptest.Reply, error) {
 	for _, words := range commands {
 		batch.WriteString(resptest.Encode(words...))
 	}
-	_ = s.conn.SetDeadline(time.Now().Add(callTimeout)) // if this or writing fails, so does reading
+	timeout := callTimeout
+	if s.patient {
+		timeout = resptest.Patience
+	}
+	_ = s.conn.SetDeadline(time.Now().Add(timeout)) // if this or writing fails, so does reading
 	_, _ = io.WriteString(s.conn, batch.String())
 	replies := make([]resptest.Reply, len(commands))
 	for i := range replies {

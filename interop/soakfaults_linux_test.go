@@ -189,31 +189,41 @@ func (s *soak) flood() (end func()) {
 	s.tally.add("conditions", "memory full", 1)
 	s.flooding.Add(1)
 	c := s.newCaller(0)
-	fits := func(words ...string) bool {
-		var err error
-		s.await("a write is answered", func() bool {
-			_, err = c.asOperator(words...)
-			return err == nil || errors.Is(err, errFull)
+	const batch, valueBytes = 500, 3000
+	// send sends a command for each key of a batch, and reports whether most of them fit.
+	send := func(first int, command string, args ...string) bool {
+		var commands [][]string
+		for i := range batch {
+			commands = append(commands, append([]string{command, fmt.Sprint("flood:", first+i)}, args...))
+		}
+		var fitted int
+		s.await("a batch is answered", func() bool {
+			session := c.operatorAt(c.anyNode())
+			session.patient = true
+			replies, err := session.pipeline(commands...)
+			fitted = len(replies)
+			for _, reply := range replies {
+				if failure := errorIn(reply); errors.Is(failure, errFull) {
+					fitted--
+				} else if failure != nil {
+					return false
+				}
+			}
+			return err == nil
 		})
-		return err == nil
+		return fitted > batch/2
 	}
-	var keys []string
-	for _, value := range []string{ballast, ballast[:2000]} {
-		for more := true; more; {
-			keys = append(keys, fmt.Sprint("flood:", len(keys)))
-			more = fits("RPUSH", keys[len(keys)-1], value)
-			require.Less(s.t, len(keys), 10_000, "the cap is not enforced")
-		}
+	var last int
+	for ; send(last, "SET", ballast[:valueBytes]); last += batch {
+		require.Less(s.t, last*valueBytes, soakCapMiB<<20, "the cap does not stop new keys")
 	}
-	for _, value := range []string{ballast, ballast[:2000]} {
-		for i := 0; fits("RPUSH", keys[i], value); i++ {
-			require.Less(s.t, i+1, len(keys), "the cap is not enforced")
-		}
+	for first := 0; send(first, "SET", ballast[:2*valueBytes]); first += batch {
+		require.Less(s.t, first, last, "the cap does not stop keys growing")
 	}
 	return func() {
 		defer c.close()
-		for _, key := range keys {
-			require.True(s.t, fits("DEL", key))
+		for first := 0; first <= last; first += batch {
+			require.True(s.t, send(first, "DEL"))
 		}
 		s.flooding.Add(1)
 		s.floodedAt = time.Now()

@@ -20,7 +20,10 @@ import (
 const (
 	day = 24 * time.Hour
 
-	soakCapMiB  = 48
+	// soakPatience is long, since a soak may share its machine with other work.
+	soakPatience = 2 * time.Minute
+
+	soakCapMiB  = 32
 	soakKeysMiB = soakCapMiB * 3 / 4
 
 	operatorPassword = "for-the-operator"
@@ -53,6 +56,7 @@ func newSoak(t *testing.T, program string, shards int, machines []machine) *soak
 	s := &soak{files: t.TempDir(), doorAddrs: make(map[*node]doorAddrs), tally: tally{groups: make(map[string]map[string]int)}}
 	s.schedule, s.pool.soak = schedule{c, s, soakRand(uint64(1000 + shards))}, s
 	c.program, c.password, c.secretFlag = program, operatorPassword, "--cluster-secret-file="+s.path("secret")
+	c.patience = soakPatience
 
 	require.NoError(t, os.Mkdir(s.path("envoy"), 0o700))
 	s.writeRules(0)
