@@ -72,8 +72,10 @@ func (c *call) findKeys(inForce *rules.Rules, r *http.Request) {
 func (c *call) addRoutes(inForce *rules.Rules, h http.Header, d description) {
 	resolved, others := httppath.InterpretTarget(d.target)
 	c.addKeys(inForce.Route(d.method, resolved), h, d.host)
-	for _, path := range others {
-		c.addKeys(inForce.Route(d.method, path), h, d.host)
+	for i, path := range others {
+		if path != resolved && !slices.Contains(others[:i], path) { // most readings agree, and each tries every route
+			c.addKeys(inForce.Route(d.method, path), h, d.host)
+		}
 	}
 }
 
