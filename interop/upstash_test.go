@@ -59,7 +59,7 @@ func TestCurlSharesCountsWithRedisClients(t *testing.T) {
 	assert.Regexp(t, `^{"result":\[1,5,4,0,\d+\]} 200$`, curlAPI(t, url+"/rl.sliding/login:ada/5/1m"))
 	assert.Contains(t, s.dial().Do("RL.SLIDING login:ada 5 1m"), "[1 5 3 ")
 	assert.Contains(t, curlAPI(t, url, "-d", `["RL.SLIDING", "login:ada", 5, "1m", "COST", 2]`), `{"result":[1,5,1,`)
-	assert.Equal(t, `{"result":"OK"} 200`, curlAPI(t, url+"/set/k?EX=100", "-H", "Expect: 100-continue", "-d", "a=b&c"))
+	assert.Regexp(t, `^{"result":"OK"} 200$`, curlAPI(t, url+"/set/k?EX=100", "-H", "Expect: 100-continue", "-d", "a=b&c"))
 	assert.Equal(t, `"a=b&c"`, s.dial().Do("GET k"))
 }
 
@@ -80,7 +80,7 @@ func TestAPipelineOverHTTPSpansShards(t *testing.T) {
 	assert.Equal(t, "["+strings.Join(want, ",")+"] 200", curlAPI(t, url+"/pipeline", "-d", string(body)))
 	assert.Equal(t, `[{"result":1},{"result":1}] 200`, curlAPI(t, url+"/multi-exec", "-d", `[["INCR","{a}1"],["INCR","{a}2"]]`))
 	assert.Regexp(t, `^{"error":"CROSSSLOT .* 400$`, curlAPI(t, url+"/multi-exec", "-d", `[["INCR","k1"],["INCR","k2"]]`))
-	assert.Equal(t, `{"result":"1"} 200`, curlAPI(t, url+"/get/k1"))
+	assert.Regexp(t, `^{"result":"1"} 200$`, curlAPI(t, url+"/get/k1"))
 	assert.Contains(t, run(t, "node", "node/upstash.mjs", url, apiToken, "a hash tag in the prefix"), "all passed")
 
 	for _, n := range c.nodes[1:] {
