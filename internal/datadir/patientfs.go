@@ -57,7 +57,8 @@ func (p patientFS) Create(name string, category vfs.DiskWriteCategory) (file vfs
 		file, err = p.FS.Create(name, category)
 		return err
 	})
-	return &patientFile{File: file, health: p.health, zeroes: p.zeroLogs && strings.HasSuffix(name, ".log")}, nil
+	isLog, isTable := strings.HasSuffix(name, ".log"), strings.HasSuffix(name, ".sst")
+	return &patientFile{File: file, health: p.health, zeroes: p.zeroLogs && isLog, paced: isTable}, nil
 }
 
 func (p patientFS) OpenDir(name string) (vfs.File, error) {
@@ -93,6 +94,9 @@ type patientFile struct {
 
 	zeroes bool  // see zeroAhead
 	zeroed int64 // the end of the zeros
+
+	paced      bool // see pause
+	sincePause int  // bytes
 }
 
 // spareBuffers holds *[]byte for patientFile.unsynced. Growing a new one for each
@@ -108,7 +112,19 @@ func (f *patientFile) Write(p []byte) (int, error) {
 	from := len(f.unsynced)
 	f.unsynced = append(f.unsynced, p...)
 	f.health.retry(func() error { return f.writeFrom(from) })
+	f.pause(len(p))
 	return len(p), nil
+}
+
+// pause sleeps briefly after each stretch of a table. A flush or compaction would
+// otherwise keep a core for 10 ms or more, and commits would queue behind it; see
+// "Export and import" in bench.
+func (f *patientFile) pause(written int) {
+	const stretchBytes, rest = 256 << 10, 500 * time.Microsecond
+	if f.sincePause += written; f.paced && f.sincePause >= stretchBytes {
+		f.sincePause = 0
+		time.Sleep(rest)
+	}
 }
 
 func (f *patientFile) writeFrom(i int) (err error) {
