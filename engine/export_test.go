@@ -247,20 +247,20 @@ func TestAMergeTakesTheLargerOfEachCountAndCanBeRepeated(t *testing.T) {
 			to.advanceMs(wait)
 		}
 		follower, chunks := to.follower(nextChanges(feed)), from.export()
-		want := to.usedByLimit("k")
-		for l, used := range from.usedByLimit("k") {
+		want := to.usedByLimit()
+		for l, used := range from.usedByLimit() {
 			want[l] = max(want[l], used)
 		}
-		own := to.usedByLimit("k")
+		own := to.usedByLimit()
 
 		to.mustImport(chunks)
-		for l, used := range to.usedByLimit("k") {
+		for l, used := range to.usedByLimit() {
 			if l.Algorithm == limit.Counter { // it takes the larger of each of its two windows
 				assert.True(t, want[l] <= used && used <= want[l]+own[l], "%+v", l)
 				want[l] = used
 			}
 		}
-		assert.Equal(t, want, to.usedByLimit("k"))
+		assert.Equal(t, want, to.usedByLimit())
 		assert.Equal(t, engine.Imported{Kept: 1}, to.mustImport(chunks))
 		follower.apply(nextChanges(feed))
 		assert.Equal(t, to.dump(), follower.dump())
@@ -268,9 +268,28 @@ func TestAMergeTakesTheLargerOfEachCountAndCanBeRepeated(t *testing.T) {
 	})
 }
 
-func (f *fixture) usedByLimit(key string) map[limit.Limit]int64 {
+func TestARenameThatIsRolledBackLeavesAnExportAlone(t *testing.T) {
+	f := newFixture(t)
+	from, to := engine.KeyOf([]byte("from")), engine.KeyOf([]byte("to"))
+	small := engine.New(engine.Options{Clock: f.clock, Memory: engine.NewMemory(1)})
+	defer small.Close()
+	tx, export := small.NewTx(), small.NewExport(false)
+	tx.Run(engine.AllLocks, engine.Instant{}, func() { require.NoError(t, tx.Set(engine.KeyOf([]byte("other")), make([]byte, 4<<10), engine.Never)) })
+	require.ErrorIs(t, tx.Change(engine.AllLocks, engine.Instant{}, func() {
+		require.NoError(t, tx.Set(from, make([]byte, 1<<20), engine.Never))
+		_, err := tx.Rename(from, to)
+		require.NoError(t, err)
+	}), engine.ErrFull)
+	_, keys, more, err := export.Next(tx, 4<<20)
+	require.NoError(t, err)
+	assert.False(t, more)
+	assert.Equal(t, 1, keys)
+}
+
+// usedByLimit returns the counts of the key k.
+func (f *fixture) usedByLimit() map[limit.Limit]int64 {
 	used := map[limit.Limit]int64{}
-	require.NoError(f.t, f.Use(key, func(tx *engine.Tx, k engine.Key) error {
+	require.NoError(f.t, f.Use("k", func(tx *engine.Tx, k engine.Key) error {
 		report, err := tx.Report(k)
 		for _, u := range report.Limits {
 			if u.Limit.Keep = 0; u.Used > 0 {
@@ -364,7 +383,7 @@ func sampleExports(tb testing.TB) (samples [][]byte) {
 	return append(samples, shares...)
 }
 
-// importAndUse imports any bytes. Whatever is accepted must bear use, and travel on.
+// importAndUse imports any bytes. Whatever is accepted must survive use, a merge and another export.
 func importAndUse(f *fixture, chunks []byte) (accepted bool) {
 	defer f.Clear()
 	counts, _ := f.NewTx().Import(chunks, anyKey)
@@ -381,6 +400,7 @@ func importAndUse(f *fixture, chunks []byte) (accepted bool) {
 			f.call("k", randomLimitCall(rng))
 		}
 	}
+	_, _ = f.NewTx().Import(chunks, anyKey) // a merge, which may stop where the first import did
 	f.mustImport(f.export())
 	return true
 }
