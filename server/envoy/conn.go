@@ -5,6 +5,8 @@ import (
 	"net"
 	"runtime"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"google.golang.org/grpc/peer"
 
@@ -37,7 +39,17 @@ func (l listener) Accept() (net.Conn, error) {
 	c := &conn{Conn: accepted, server: l.server, client: accepted.RemoteAddr().String()}
 	c.account = l.server.service.shared.Memory.NewAccount(func() { go c.drop("it holds memory that others need") })
 	c.claim = c.account.NewClaim()
+	if l.server.service.shared.Users.Anonymous() == nil {
+		time.AfterFunc(l.server.arrivalTimeout, c.dropIfStranger)
+	}
 	return c, nil
+}
+
+// dropIfStranger keeps a client with no password from holding a place under --maxclients.
+func (c *conn) dropIfStranger() {
+	if !c.loggedIn.Load() && !c.account.Closed() {
+		c.drop("it has made no call with a right token")
+	}
 }
 
 // A conn bounds the memory of its calls, and the time that their messages take to arrive.
@@ -51,6 +63,8 @@ type conn struct {
 	server  *Server
 	client  string // its address
 	account *budget.Account
+	// loggedIn is set once a call has had a right token.
+	loggedIn atomic.Bool
 
 	mu sync.Mutex
 	// claim is for buffered, the calls that are waiting or deciding, and reserved.

@@ -26,7 +26,7 @@ const (
 	maxHeaderBytes  = 64 << 10
 	// maxStreams is for each connection. Envoy opens another when one is full.
 	maxStreams = 256
-	// arrivalTimeout is the longest that a handshake, or the message of a call, may take to arrive.
+	// arrivalTimeout is the longest that a handshake, a first right token, or the message of a call may take to arrive.
 	arrivalTimeout = 10 * time.Second
 	// idleTimeout ends a connection that has had no call for this long.
 	idleTimeout = time.Hour
@@ -116,6 +116,7 @@ func (s *Server) shouldRateLimit(_ any, stream grpc.ServerStream) error {
 	if err != nil {
 		return grpcstatus.Error(codes.Unauthenticated, err.Error())
 	}
+	conn.loggedIn.Store(true)
 	c := calls.Get().(*call)
 	defer c.release()
 	defer conn.finish()

@@ -228,6 +228,21 @@ func TestAMessageThatStallsEndsItsConnection(t *testing.T) {
 	assert.Nil(t, c.await(t, http2.FrameData))
 }
 
+func TestAConnectionThatNeverGivesThePasswordLosesItsPlace(t *testing.T) {
+	f := newFixture(t, settings{Config: service.Config{Users: acl.WithPassword("secret", slog.New(slog.DiscardHandler))}}, usual)
+	server := NewServer(f.Service, nil)
+	server.arrivalTimeout = time.Second
+	addr := f.serve(server)
+	envoy, ctx := rls.NewRateLimitServiceClient(f.dial(addr)), metadata.AppendToOutgoingContext(t.Context(), tokenHeader, "secret")
+	_, err := envoy.ShouldRateLimit(ctx, requestOf("ten=a"))
+	require.NoError(t, err)
+
+	assert.Nil(t, dialRaw(t, addr).await(t, http2.FrameData))
+	_, err = envoy.ShouldRateLimit(ctx, requestOf("ten=a"))
+	require.NoError(t, err)
+	assert.EqualValues(t, 2, f.shared.Status().Accepted, "the connection that gave the password is still the first")
+}
+
 func TestCallsWaitForMemoryAndNoneFails(t *testing.T) {
 	f := newFixture(t, settings{keyBytes: 3 << 20}, "- {key: k, rate_limit: {unit: hour, requests_per_unit: 1000000}}")
 	addr := f.serve(NewServer(f.Service, nil))
