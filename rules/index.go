@@ -113,7 +113,7 @@ func (x *index) matchAll(searches []search) {
 
 func (s *search) start(x *index, key []byte) {
 	s.index, s.key, s.best, s.at, s.rest = x, key, noRule, &x.nodes[firstRoot], key
-	s.lookedForAddress, s.addressLen = false, 0
+	s.lookedForAddress, s.addressLen, s.scanned, s.occurrences = false, 0, 0, nil
 }
 
 // step tries one node of the first tree, and moves to its child.
@@ -137,6 +137,10 @@ func (s *search) step() {
 	}
 	if n.star != 0 {
 		s.afterStar(&s.stars[n.star], rest)
+		if s.scanned > maxScanned && s.occurrences == nil { // the scan gave up
+			s.occurrences = newOccurrences(s.key)
+			s.afterStar(&s.stars[n.star], rest)
+		}
 	}
 	if len(rest) > 0 {
 		s.at, s.rest = s.child(n, rest[0]), rest[1:]
@@ -156,6 +160,9 @@ type search struct {
 	lookedForAddress bool
 	addressLen       int // zero if there is none
 	address          addressRange
+
+	scanned     int          // bytes of the key, at most, in search of texts between stars
+	occurrences *occurrences // nil until scanned is past maxScanned
 }
 
 // inRanges tries the ranges that follow a node of the first tree. It returns the
@@ -182,8 +189,12 @@ func (s *search) afterStar(at *star, rest []byte) {
 	if at.rangeTails != 0 && s.findAddress() && s.addressLen <= len(rest) {
 		s.backwards(at.rangeTails, rest[:len(rest)-s.addressLen])
 	}
-	if at.middles != 0 {
-		s.anywhere(at.middles, rest)
+	switch {
+	case at.middles == 0:
+	case s.occurrences == nil:
+		s.scan(at.middles, rest)
+	default:
+		s.lookUp(&s.nodes[at.middles], make([]byte, 0, 32), len(s.key)-len(rest))
 	}
 }
 
@@ -214,10 +225,11 @@ func (s *search) backwards(root int32, rest []byte) {
 	}
 }
 
-// anywhere tries each text of a tree that occurs in rest.
-func (s *search) anywhere(root int32, rest []byte) {
+// scan tries each text of a tree that occurs in rest. It gives up past maxScanned.
+func (s *search) scan(root int32, rest []byte) {
 	top := &s.nodes[root]
-	for start := 0; start < len(rest); start++ {
+	s.scanned += len(rest)
+	for start := 0; start < len(rest) && s.scanned <= maxScanned; start++ {
 		skipped := bytes.Index(rest[start:], s.text(top))
 		if skipped < 0 {
 			return
@@ -229,8 +241,11 @@ func (s *search) anywhere(root int32, rest []byte) {
 				break
 			}
 			s.best = min(s.best, n.open)
-			if n.star != 0 && bytes.Index(rest, rest[start:len(rest)-len(after)]) == start {
-				s.afterStar(&s.stars[n.star], after)
+			if n.star != 0 {
+				s.scanned += start
+				if bytes.Index(rest, rest[start:len(rest)-len(after)]) == start {
+					s.afterStar(&s.stars[n.star], after)
+				}
 			}
 			if len(after) == 0 {
 				break

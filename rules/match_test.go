@@ -119,6 +119,14 @@ func TestMatchAgreesWithTryingEveryPattern(t *testing.T) {
 			if want, got := bestOf(patterns, key), patternFor(rules, key.String()); want != got {
 				require.Equal(t, want, got, "%q in %q", key, sources)
 			}
+			var s search
+			s.start(&rules.index, []byte(key.String()))
+			for s.scanned = maxScanned - rng.IntN(20); s.at != nil; {
+				s.step()
+			}
+			if rules.byRank(s.best) != rules.Match(s.key) {
+				t.Fatalf("%q in %q has another rule once the scan gives up", key, sources)
+			}
 		}
 	}
 }
@@ -274,6 +282,45 @@ func BenchmarkMatch(b *testing.B) {
 					batch.Run()
 				}
 				batch.Match(rules, keys[i]).Count(tx, verdict)
+			}
+		})
+	}
+}
+
+// nestedStars returns n rules with two texts between stars, and a long key that has
+// the first text of each and the second of none.
+func nestedStars(tb testing.TB, n int) (*Rules, string) {
+	tb.Helper()
+	var patterns []string
+	var key strings.Builder
+	for i := range n {
+		patterns = append(patterns, fmt.Sprintf("*<%d>*%c%d!*", i%700, 'a'+i%3, i))
+	}
+	for i := range 700 {
+		fmt.Fprintf(&key, "<%d>", i)
+	}
+	return parsePatterns(tb, patterns...), key.String()
+}
+
+func TestALongKeyIsNotScannedForEveryStar(t *testing.T) {
+	rules, key := nestedStars(t, 3000)
+	for tail, want := range map[string]string{"": "", "c2000!": "*<600>*c2000!*", "a0!b1999!": "*<599>*b1999!*", "b2000!": ""} {
+		assert.Equal(t, want, patternFor(rules, key+tail))
+		assert.Empty(t, patternFor(rules, tail+key), "the texts are out of order")
+	}
+	var s search
+	for s.start(&rules.index, []byte(key)); s.at != nil; {
+		s.step()
+	}
+	assert.Less(t, s.scanned, 2*maxScanned)
+}
+
+func BenchmarkMatchNestedStars(b *testing.B) {
+	for _, n := range []int{300, 3000, 30_000} {
+		rules, key := nestedStars(b, n)
+		b.Run(fmt.Sprint(n), func(b *testing.B) {
+			for b.Loop() {
+				patternFor(rules, key)
 			}
 		})
 	}
