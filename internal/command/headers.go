@@ -1,9 +1,8 @@
 package command
 
 import (
-	"maps"
 	"slices"
-	"strconv"
+	"strings"
 	"time"
 
 	"rlserver/engine/limit"
@@ -16,58 +15,81 @@ const (
 	statusTooManyRequests = 429
 )
 
-// writeHeaders answers RL.CHECK with HEADERS: the status and headers of an HTTP response.
+// writeHeaders answers RL.CHECK with HEADERS: the status and headers of an HTTP
+// response. They report the tightest limit in each unit, and any wait that would
+// help, in order of name.
 func (c *Context) writeHeaders(r *limiter.Check) {
-	headers, status := headersOf(r), int64(statusOK)
+	var buf [4]headerGroup
+	groups := appendHeaderGroups(buf[:0], r.Limits)
+	status, count := int64(statusOK), 0
 	if !r.Verdict.Allowed {
 		status = statusTooManyRequests
 	}
+	canRetry := !r.Verdict.Allowed && r.Verdict.RetryAfterMs != limit.Never
+	for _, g := range groups {
+		count += 2 + int(oneIf(g.resets()))
+	}
+	count += int(oneIf(canRetry))
+
 	// The call has been charged, so its reply must not be refused for memory.
 	const headerBytes = 256
-	c.wire.Reserve((1 + len(headers)) * headerBytes)
+	c.wire.Reserve((1 + count) * headerBytes)
 	c.out.Array(2)
 	c.out.Int(status)
-	c.out.Map(len(headers))
-	for _, name := range slices.Sorted(maps.Keys(headers)) {
-		c.out.Strings(name, strconv.FormatInt(headers[name], 10))
+	c.out.Map(count)
+	if canRetry {
+		c.header(limitheader.RetryAfter, "", (likelyWaitMs(r)+999)/1000)
+	}
+	for _, g := range groups {
+		c.header(limitheader.Limit, g.suffix, g.tightest.Limit)
+	}
+	for _, g := range groups {
+		c.header(limitheader.Remaining, g.suffix, g.tightest.Remaining)
+	}
+	for _, g := range groups {
+		if g.resets() {
+			c.header(limitheader.Reset, g.suffix, limitheader.UnixUp(time.UnixMilli(g.tightest.ResetAtMs)))
+		}
 	}
 }
 
-// headersOf reports the tightest limit in each unit, and any wait that would help.
-func headersOf(r *limiter.Check) map[string]int64 {
-	tightest := map[string]*limit.Decision{} // by the end of its headers' names
-	for i := range r.Limits {
-		o := &r.Limits[i]
+func (c *Context) header(name, suffix string, value int64) {
+	if suffix != "" {
+		name += "-" + suffix
+	}
+	c.out.String(name)
+	c.out.Bulk(c.digits(value))
+}
+
+// A headerGroup is the headers of one unit, of the limits with none, or of leases.
+type headerGroup struct {
+	suffix   string // of their names
+	tightest *limit.Decision
+}
+
+const leaseSuffix = "concurrent"
+
+func (g headerGroup) resets() bool { return g.suffix != leaseSuffix }
+
+// appendHeaderGroups keeps groups in order of suffix.
+func appendHeaderGroups(groups []headerGroup, outcomes []limiter.Outcome) []headerGroup {
+	for i := range outcomes {
+		o := &outcomes[i]
 		if o.Limit.Algorithm == 0 || o.Limit.Shadow {
 			continue
 		}
-		if suffix := headerSuffix(&o.Limit); tightest[suffix] == nil || o.Decision.Tighter(tightest[suffix]) {
-			tightest[suffix] = &o.Decision
+		suffix := o.Limit.Unit
+		if o.Limit.Algorithm == limit.Lease {
+			suffix = leaseSuffix
+		}
+		at, found := slices.BinarySearchFunc(groups, suffix, func(g headerGroup, suffix string) int { return strings.Compare(g.suffix, suffix) })
+		if !found {
+			groups = slices.Insert(groups, at, headerGroup{suffix, &o.Decision})
+		} else if o.Decision.Tighter(groups[at].tightest) {
+			groups[at].tightest = &o.Decision
 		}
 	}
-	headers := map[string]int64{}
-	for suffix, d := range tightest {
-		headers[limitheader.Limit+suffix], headers[limitheader.Remaining+suffix] = d.Limit, d.Remaining
-		if suffix != leaseSuffix {
-			headers[limitheader.Reset+suffix] = limitheader.UnixUp(time.UnixMilli(d.ResetAtMs))
-		}
-	}
-	if !r.Verdict.Allowed && r.Verdict.RetryAfterMs != limit.Never {
-		headers[limitheader.RetryAfter] = (likelyWaitMs(r) + 999) / 1000
-	}
-	return headers
-}
-
-const leaseSuffix = "-concurrent"
-
-func headerSuffix(l *limit.Limit) string {
-	switch {
-	case l.Algorithm == limit.Lease:
-		return leaseSuffix
-	case l.Unit != "":
-		return "-" + l.Unit
-	}
-	return ""
+	return groups
 }
 
 // likelyWaitMs is the wait of a refused call. A lease's own wait is until one
