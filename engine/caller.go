@@ -21,11 +21,17 @@ func (tx *Tx) CheckType(k Key, t Type) error {
 
 // CheckDistinct returns an error if two parts are one count.
 func CheckDistinct(parts []Part) error {
-	for i := range parts {
-		for j := i + 1; j < len(parts); j++ {
-			if parts[i].Key.Equal(parts[j].Key) && parts[i].SameCount(&parts[j].Limit) {
-				return fmt.Errorf("limits %d and %d are one count, with the same algorithm and window on the key %s",
-					i+1, j+1, ascii.Quote(parts[i].Key.name))
+	for start, end := 0, 0; start < len(parts); start = end {
+		end = start + neighbours(parts[start:])
+		for j := start + 1; j < len(parts); j++ {
+			if j >= end && !parts[j].hasKeyOf(&parts[start]) {
+				continue
+			}
+			for i := start; i < min(j, end); i++ {
+				if parts[i].SameCount(&parts[j].Limit) {
+					return fmt.Errorf("limits %d and %d are one count, with the same algorithm and window on the key %s",
+						i+1, j+1, ascii.Quote(parts[i].Key.name))
+				}
 			}
 		}
 	}

@@ -29,6 +29,20 @@ type Part struct {
 	Decision limit.Decision
 }
 
+// hasKeyOf is Key.Equal without copying the keys.
+func (p *Part) hasKeyOf(other *Part) bool {
+	return p.Key.hash == other.Key.hash && string(p.Key.name) == string(other.Key.name)
+}
+
+// neighbours returns how many parts in a row have the key of the first.
+func neighbours(parts []Part) int {
+	n := 1
+	for n < len(parts) && parts[n].hasKeyOf(&parts[0]) {
+		n++
+	}
+	return n
+}
+
 // callOptions are the options that the parts of a group share.
 type callOptions struct {
 	peek, force     bool
@@ -153,10 +167,7 @@ func anyStartsLockout(parts []Part) bool {
 // key share the work of loading and storing it.
 func (tx *Tx) decideParts(parts []Part, call callOptions, refused bool) error {
 	for len(parts) > 0 {
-		n := 1
-		for n < len(parts) && parts[n].Key.Equal(parts[0].Key) {
-			n++
-		}
+		n := neighbours(parts)
 		if !refused || anyStartsLockout(parts[:n]) {
 			if err := tx.decideOnKey(parts[:n], call, refused); err != nil {
 				return err
@@ -245,16 +256,16 @@ func (tx *Tx) checkParts(parts []Part) error {
 		return err
 	}
 	var buf [limit.MaxPerKey]*limit.Request
-	for i := range parts {
-		sharing := append(buf[:0], &parts[i].Request)
-		for j := i + 1; j < len(parts); j++ {
-			if parts[i].Key.Equal(parts[j].Key) {
-				sharing = append(sharing, &parts[j].Request)
+	for ; len(parts) > 1; parts = parts[neighbours(parts):] {
+		sharing := buf[:0]
+		for i := range parts {
+			if parts[i].hasKeyOf(&parts[0]) {
+				sharing = append(sharing, &parts[i].Request)
 			}
 		}
 		// Each part checks that its key has room for it, but not for the others too.
-		if len(sharing) > 1 && (i == 0 || !parts[i].Key.Equal(parts[i-1].Key)) {
-			o, err := tx.openLimits(parts[i].Key)
+		if len(sharing) > 1 {
+			o, err := tx.openLimits(parts[0].Key)
 			if err != nil {
 				return err
 			}
