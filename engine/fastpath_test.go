@@ -27,6 +27,10 @@ func TestAKeyWithOneCountIsDecidedLikeAnyOther(t *testing.T) {
 			if !r.Force && rng.IntN(10) == 0 {
 				r.Delay = w.span()
 			}
+			if rng.IntN(100) == 0 { // a plan does not rule it out
+				plan, length := pick(rng, "pro", "pro", ""), pick(rng, limit.Forever, w.span())
+				require.NoError(t, f.Use("one", func(tx *engine.Tx, k engine.Key) error { return tx.Assign(k, plan, length) }))
+			}
 			f.charge("two", bystander)
 			want, wantErr := f.Ask("two", r) // a wait may be too long to charge for
 			got, err := f.Ask("one", r)
@@ -128,4 +132,19 @@ func (f *fixture) finish(key, token string, costs []limit.Cost) (known bool) {
 		return err
 	}))
 	return known
+}
+
+func TestChargingInTheRecordKeepsAPlanAndItsEnd(t *testing.T) {
+	f := newFixture(t)
+	r := limit.Request{Limit: limit.Limit{Algorithm: limit.Sliding, Max: 100, Window: time.Second}, Cost: 1}
+	require.NoError(t, f.Use("k", func(tx *engine.Tx, k engine.Key) error { return tx.Assign(k, "pro", 3*time.Second) }))
+	for elapsedMs := 0; elapsedMs < 5000; elapsedMs += 250 {
+		d, err := f.Ask("k", r)
+		require.NoError(t, err)
+		require.EqualValues(t, 100-min(1+elapsedMs/250, 4), d.Remaining, elapsedMs)
+		var a limit.Assignment
+		require.NoError(t, f.Use("k", func(tx *engine.Tx, k engine.Key) error { return tx.Assignment(k, &a) }))
+		require.Equal(t, elapsedMs < 3000, string(a.Plan) == "pro", elapsedMs)
+		f.advanceMs(250)
+	}
 }

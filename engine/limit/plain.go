@@ -1,5 +1,7 @@
 package limit
 
+import "slices"
+
 // The most common call is a plain one that is allowed, on a key whose only state is
 // its count. This file is the fast path for it; see BenchmarkPlainDecision. It calls the
 // same algorithms as the general path in decide.go, which handles every other outcome.
@@ -37,6 +39,9 @@ func (s *Set) ChargeEncoded(dst, b []byte, end int64, r *Request, now int64, d *
 	stored, i := readNumber(b, 0)
 	// After its ID, a state has how long before its key it ends: zero, if it is alone.
 	if stateID(stored) != id|r.Calendar.settings() || b[i] != 0 {
+		if stateID(stored) == annexID {
+			return s.chargeAfterAnnex(dst, b, end, r, now, d)
+		}
 		return nil, 0
 	}
 	s.states = s.states[:0]
@@ -45,4 +50,20 @@ func (s *Set) ChargeEncoded(dst, b []byte, end int64, r *Request, now int64, d *
 		return nil, 0
 	}
 	return a.encode(append(appendNumber(dst, stored), 0), st), st.end
+}
+
+// chargeAfterAnnex is ChargeEncoded for a key whose annex outlasts its count, as an
+// assigned plan usually does. The key's end does not move, so the annex is copied as it is.
+func (s *Set) chargeAfterAnnex(dst, b []byte, end int64, r *Request, now int64, d *Decision) (encoded []byte, newEnd int64) {
+	annexBytes := new(annex).decode(b, 1, end)
+	early, i := readNumber(b, annexBytes)
+	if early == 0 {
+		return nil, 0
+	}
+	encoded, countEnd := s.ChargeEncoded(append(dst, b[:annexBytes]...), b[i:], end-early, r, now, d)
+	if encoded == nil || countEnd > end {
+		return nil, 0
+	}
+	var number [numberBytes]byte
+	return slices.Insert(encoded, len(dst)+annexBytes, appendNumber(number[:0], end-countEnd)...), end
 }
