@@ -86,7 +86,6 @@ func (e *Engine) Follow() (unreported bool) {
 				slices.ContainsFunc(s.tables[:], func(t *store.Table) bool { return t != nil && t.MayHaveChanges() })
 		}
 		e.setRole(false)
-		e.startGeneration() // an export under way would miss what the next leader renames
 	})
 	return unreported
 }
