@@ -29,6 +29,7 @@ import (
 
 	"rlserver/cluster/internal/peer"
 	"rlserver/cluster/internal/transport"
+	"rlserver/cluster/internal/wake"
 	"rlserver/engine"
 	"rlserver/internal/beat"
 	"rlserver/internal/datadir"
@@ -94,7 +95,7 @@ type Node struct {
 	status    func(keyPatterns [][]byte) ([]byte, error) // see AnswerStatus
 
 	rules    *rules.File
-	rulesDue chan struct{} // wakes followRules
+	rulesDue wake.Signal // wakes followRules
 
 	latestReport atomic.Pointer[reportVersion]
 	news         atomic.Bool // some node's report has changed since the last tick
@@ -109,7 +110,7 @@ type Node struct {
 	polledBy      atomic.Pointer[string]
 	leaving       atomic.Bool
 	peerReachedAt atomic.Pointer[time.Time] // see peerIsNew
-	caughtUp      atomic.Bool               // at some time since it started
+	caughtUp      atomic.Bool               // it has been level with its peers at some time since it started
 
 	rounds rounds
 	pace   paceMeter
@@ -128,7 +129,7 @@ func Open(config Config) (*Node, error) {
 		config.Dial = new(net.Dialer).DialContext
 	}
 	config.Engine.Memory = cmp.Or(config.Engine.Memory, engine.NewMemory(0))
-	n := &Node{config: config, failed: make(chan error, 1), rules: rules.NoFile(), rulesDue: make(chan struct{}, 1)}
+	n := &Node{config: config, failed: make(chan error, 1), rules: rules.NoFile(), rulesDue: wake.New()}
 	n.ctx, n.cancel = context.WithCancel(context.Background())
 	n.membership = &group{node: n, number: membershipGroup}
 	var err error
@@ -194,7 +195,7 @@ func (n *Node) run() {
 		if quietFor < idleAfterTicks || quietFor%idleEveryTicks == 0 {
 			n.peers.keep(n, n.addresses())
 			n.wakeReplicas()
-			nudge(n.rulesDue)
+			n.rulesDue.Send()
 		}
 		if err := n.belong(); err != nil {
 			n.fail(err)
@@ -213,7 +214,7 @@ func (n *Node) run() {
 func (n *Node) wakeReplicas() {
 	for _, g := range n.groups() {
 		if r := g.replica.Load(); r != nil {
-			nudge(r.ticked)
+			r.ticked.Send()
 		}
 	}
 }
@@ -291,6 +292,7 @@ func (n *Node) lacksEarlierWrites(l layout) (lacks bool) {
 	return lacks
 }
 
+// problem returns why some keys cannot be served through this node, or nil.
 func (n *Node) problem() error {
 	if n.Shards() == nil {
 		return errors.New("this node is waiting for its peers, to found or join a cluster")

@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"context"
-	"errors"
 	"log/slog"
 	"net"
 
@@ -20,7 +19,7 @@ func (n *Node) DialForwarding(ctx context.Context, to Member) (net.Conn, error) 
 
 func (n *Node) admitForwarding(node string) (serve func(net.Conn), err error) {
 	if node != n.self.Load().ID || n.Shards() == nil {
-		return nil, errors.New("that node is gone, and another is at its address")
+		return nil, errAnotherNode
 	}
 	return n.host.ServeForwarded, nil
 }

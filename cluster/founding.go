@@ -36,6 +36,7 @@ func (n *Node) resume() error {
 	return nil
 }
 
+// become stores the node's identity, and starts to use it.
 func (n *Node) become(self identity) {
 	n.store.set(identityKey, self)
 	n.self.Store(&self)
@@ -58,7 +59,7 @@ func (n *Node) enter(self identity) error {
 	return nil
 }
 
-// belong takes the next step towards being a member, if there is one.
+// belong takes the next step towards membership: founding or finding a cluster, and then asking to join it.
 func (n *Node) belong() error {
 	self := *n.self.Load()
 	switch leader := n.membership.leaderReport(); {

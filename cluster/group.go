@@ -9,6 +9,8 @@ import (
 	"sync/atomic"
 
 	"github.com/hashicorp/raft"
+
+	"rlserver/cluster/internal/logstore"
 )
 
 const membershipGroup = 255
@@ -23,7 +25,8 @@ type group struct {
 	replica atomic.Pointer[replica]
 }
 
-// A memberRecord is the last member that this node has been in a group.
+// A memberRecord is stored for each group. It says as which member this node last took part, and
+// whether that member has been removed.
 type memberRecord struct {
 	Member  Member
 	Retired bool
@@ -36,7 +39,7 @@ func (g *group) String() string {
 	return fmt.Sprint("shard", g.number)
 }
 
-func (g *group) store() groupStore { return groupStore{g.node.store.Log(byte(g.number))} }
+func (g *group) log() *logstore.Log { return g.node.store.Log(byte(g.number)) }
 
 func (g *group) snapshotDir() string {
 	if g.number == membershipGroup {
@@ -46,7 +49,7 @@ func (g *group) snapshotDir() string {
 }
 
 func (g *group) loadMemberRecord() (p memberRecord, found bool, err error) {
-	found, err = g.node.store.get(g.store().MemberKey(), &p)
+	found, err = g.node.store.get(g.log().MemberKey(), &p)
 	return p, found, err
 }
 
@@ -57,12 +60,12 @@ func (g *group) resetMember(m Member, retired bool) error {
 	if err != nil {
 		return err
 	}
-	g.node.store.set(g.store().MemberKey(), memberRecord{old.Member, true})
-	g.store().Clear()
+	g.node.store.set(g.log().MemberKey(), memberRecord{old.Member, true})
+	g.log().Clear()
 	if err := os.RemoveAll(g.snapshotDir()); err != nil || retired {
 		return err
 	}
-	g.node.store.set(g.store().MemberKey(), memberRecord{Member: m})
+	g.node.store.set(g.log().MemberKey(), memberRecord{Member: m})
 	return nil
 }
 
@@ -74,7 +77,7 @@ func (g *group) bootstrap(founders []Member) error {
 	if err := g.resetMember(founders[0], false); err != nil {
 		return err
 	}
-	return raft.BootstrapCluster(g.raftConfig(founders[0]), g.store(), g.store(), raft.NewInmemSnapshotStore(), nil, configuration)
+	return raft.BootstrapCluster(g.raftConfig(founders[0]), g.log(), g.log(), raft.NewInmemSnapshotStore(), nil, configuration)
 }
 
 // resume starts the replica, if the node has a copy.
@@ -123,7 +126,7 @@ func (g *group) retire(r *replica) {
 		return
 	}
 	g.stop()
-	if err := errors.Join(g.resetMember(r.self, true), g.store().compact(context.Background())); err != nil {
+	if err := errors.Join(g.resetMember(r.self, true), g.log().Compact(context.Background())); err != nil {
 		g.node.fail(err)
 	}
 	if g.shard == nil {

@@ -14,7 +14,7 @@ import (
 
 // ErrUncertain is the outcome of work that a leader did, and then could not commit.
 // The next leader may have it, or not.
-var ErrUncertain = errors.New("the leader lost its place")
+var ErrUncertain = errors.New("the node lost its leadership")
 
 const (
 	// idleEvery is how often a leader with no commands looks for keys that have
@@ -56,7 +56,7 @@ type Commit struct {
 
 func newCommit() *Commit { return &Commit{done: make(chan struct{})} }
 
-// Wait returns once the work is on most of the shard's disks, or with ErrUncertain.
+// Wait returns once a majority of the shard's nodes have synced the work, or with ErrUncertain.
 func (c *Commit) Wait() error {
 	<-c.done
 	return c.err

@@ -8,6 +8,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"rlserver/cluster/internal/wake"
 	"rlserver/engine"
 )
 
@@ -21,7 +22,7 @@ type machine struct {
 	replica   *replica
 	engine    *engine.Engine
 	tx        *engine.Tx
-	rewritten chan struct{} // signalled when a log rewrite ends
+	rewritten wake.Signal // signalled when a log rewrite ends
 
 	applied atomic.Uint64 // the index of the last entry of changes; written with mu held
 	// reading is held for reading by whoever reads the log, and for writing to truncate it.
@@ -40,7 +41,7 @@ type machine struct {
 }
 
 func newMachine(r *replica) *machine {
-	return &machine{replica: r, engine: r.shard.engine, tx: r.shard.engine.NewTx(), rewritten: make(chan struct{}, 1)}
+	return &machine{replica: r, engine: r.shard.engine, tx: r.shard.engine.NewTx(), rewritten: wake.New()}
 }
 
 // Apply implements raft.FSM.
@@ -53,7 +54,7 @@ func (m *machine) Apply(log *raft.Log) any {
 	defer m.mu.Unlock()
 	m.applied.Store(e.index)
 	if m.track(e) {
-		nudge(m.rewritten)
+		m.rewritten.Send()
 	}
 	if m.leaderTerm != nil && m.leaderTerm.term == log.Term {
 		// The leader's engine is where these changes came from.
@@ -86,14 +87,6 @@ func (m *machine) track(e entry) (ends bool) {
 		m.ended = m.started
 	}
 	return ends
-}
-
-// nudge wakes the receiver of a channel that has room for one.
-func nudge(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
 }
 
 // check marks the engine stale if loading it failed.

@@ -77,7 +77,7 @@ func (c *restCache) check(n *Node) bool {
 	return c.atRest
 }
 
-// publish tells peers of the members. Those that it names are committed: a leader
+// publish puts the group's members in the node's report. They are all committed: a leader
 // waits for each change of its own, and a barrier commits those of earlier leaders.
 func (r *replica) publish() error {
 	term, last := r.raft.CurrentTerm(), r.published.Load()
@@ -86,11 +86,11 @@ func (r *replica) publish() error {
 		if err := r.barrier(); err != nil {
 			return err
 		}
-		r.lately = nil
+		r.recentLoaded = nil
 	}
 	const ticksDue = int(silentAfter / tick)
-	r.lately = append(r.lately[max(0, len(r.lately)-ticksDue):], r.loaded())
-	report := GroupReport{Self: r.self, At: Stamp{term, r.raft.LastIndex()}, Members: r.members(), Applied: r.raft.AppliedIndex(), Due: r.lately[0]}
+	r.recentLoaded = append(r.recentLoaded[max(0, len(r.recentLoaded)-ticksDue):], r.loaded())
+	report := GroupReport{Self: r.self, At: Stamp{term, r.raft.LastIndex()}, Members: r.members(), Applied: r.raft.AppliedIndex(), Due: r.recentLoaded[0]}
 	if r.leadsIn(term) {
 		r.published.Store(&report)
 	}

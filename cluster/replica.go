@@ -15,6 +15,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"rlserver/cluster/internal/transport"
+	"rlserver/cluster/internal/wake"
 )
 
 // electionTimeout is the least silence after which a follower starts an election. It
@@ -28,7 +29,7 @@ type replica struct {
 	raft      *raft.Raft
 	started   chan struct{} // closed once raft is set
 	endpoint  *transport.Endpoint
-	ticked    chan struct{} // signalled by the node's loop; see Node.run
+	ticked    wake.Signal // signalled by the node's loop; see Node.run
 	logs      raft.LogStore
 	snapshots raft.SnapshotStore
 	machine   *machine // nil for the membership
@@ -38,7 +39,7 @@ type replica struct {
 	lastMembers    atomic.Pointer[parsedConfiguration]
 	lastLeader     atomic.Pointer[parsedMember]
 	changing       sync.Mutex // held to change the members
-	lately         []uint64   // what it had loaded at its last few ticks as leader; guarded by changing
+	recentLoaded   []uint64   // GroupReport.Loaded at its last few ticks as leader; guarded by changing
 	transferFailed atomic.Pointer[time.Time]
 	transferStuck  atomic.Bool // Raft takes no entries, as it is still trying to transfer leadership
 	transferTo     chan Member // to the goroutine that leads
@@ -73,9 +74,9 @@ func (g *group) raftLogger() hclog.Logger {
 
 // start and stop are called with g.mu held.
 func (g *group) start(self Member) (err error) {
-	r := &replica{group: g, self: self, started: make(chan struct{}), ticked: make(chan struct{}, 1), transferTo: make(chan Member)}
+	r := &replica{group: g, self: self, started: make(chan struct{}), ticked: wake.New(), transferTo: make(chan Member)}
 	r.ctx, r.cancel = context.WithCancel(g.node.ctx)
-	r.logs = replicaLog{g.store().Log, r.soleVoter}
+	r.logs = replicaLog{g.log(), r.soleVoter}
 	if r.snapshots, err = g.openSnapshots(); err != nil {
 		return err
 	}
@@ -86,7 +87,7 @@ func (g *group) start(self Member) (err error) {
 	}
 	r.endpoint = g.node.transport.Open(byte(g.number), self.id(), transportReplica{r})
 	if err = r.checkSnapshot(); err == nil {
-		r.raft, err = raft.NewRaft(g.raftConfig(self), fsm, r.logs, g.store(), replicaSnapshots{r.snapshots, g.store().Log}, r.endpoint)
+		r.raft, err = raft.NewRaft(g.raftConfig(self), fsm, r.logs, g.log(), replicaSnapshots{r.snapshots, g.log()}, r.endpoint)
 	}
 	if err != nil {
 		return errors.Join(fmt.Errorf("%s is damaged: %w. Empty the directory, and the node will copy all it needs from its peers", g.node.config.Dir, err), r.endpoint.Close())
@@ -214,7 +215,7 @@ func (r *replica) run() {
 			continue
 		}
 		r.published.Store(nil)
-		if said := r.leaderReport(); said != nil && said.At.compare(r.self.Since) >= 0 && !slices.ContainsFunc(said.Members, r.self.is) {
+		if report := r.leaderReport(); report != nil && report.At.compare(r.self.Since) >= 0 && !slices.ContainsFunc(report.Members, r.self.is) {
 			r.node.running.Go(func() { r.retire(r) })
 			return
 		}

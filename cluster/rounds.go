@@ -10,10 +10,11 @@ import (
 // their entries share a packet and a sync on every node. Left to themselves, shards
 // fall out of step, and clients split into groups whose entries alternate.
 //
-// A round starts once as many callers have arrived as were lately waiting at one
-// time, which is when those that the last round answered are back. That is only a
-// guess, so the wait is short and bounded. It never depends on another shard's commit:
-// a shard that is slow or has lost its quorum just misses rounds.
+// The callers that one round answers usually send their next commands at once. So
+// the next round waits until as many callers have arrived as were recently waiting at
+// one time. That is only a guess, so the wait is short and bounded.
+// The wait never depends on another shard's commit: a shard that is slow
+// or has lost its quorum just misses rounds.
 const (
 	// With fewer than manyCallers, a round starts at once.
 	manyCallers = 8
@@ -61,8 +62,8 @@ func (r *rounds) leave() {
 	r.waiting--
 }
 
-// await returns when a shard is to commit the work that it has had since some
-// rounds had started. If it is late for the round after those, that is at once.
+// await returns when a shard should commit. since is how many rounds had started when its
+// first work came. If another has started since then, the shard is late, and does not wait.
 func (r *rounds) await(since uint64) {
 	if next := r.join(since); next != nil {
 		<-next

@@ -11,8 +11,8 @@ import (
 // silentAfter such a peer counts as down, and is no longer asked.
 const statusTimeout = 500 * time.Millisecond
 
-// statusCall takes the patterns of the keys that the reply may name. What the reply
-// holds is the host's affair.
+// statusCall takes the patterns of the keys that the reply may name. The reply is
+// whatever the function given to AnswerStatus returns.
 var statusCall = declareCall("status", func(n *Node, _ context.Context, keyPatterns [][]byte) (json.RawMessage, error) {
 	return n.status(keyPatterns)
 })

@@ -1,7 +1,6 @@
 package cluster
 
 import (
-	"context"
 	"encoding/json"
 	"slices"
 
@@ -46,11 +45,6 @@ func (s *store) get(key []byte, record any) (found bool, err error) {
 	}
 	return value != nil, nil
 }
-
-// A groupStore is one group's part of a store.
-type groupStore struct{ *logstore.Log }
-
-func (s groupStore) compact(ctx context.Context) error { return s.Compact(ctx) }
 
 // A replicaLog is the raft.LogStore of a running replica. It upholds invariant 3 of
 // package transport: a leader that is a quorum by itself gets no follower's reply

@@ -9,20 +9,21 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"rlserver/cluster/internal/logstore"
 	"rlserver/internal/datadir"
 )
 
 func TestEntriesThatNoReplyWillCoverAreSyncedAtOnce(t *testing.T) {
-	open := func(files vfs.FS) groupStore {
+	open := func(files vfs.FS) *logstore.Log {
 		dir, err := datadir.Claim(files, "node", kind, slog.New(slog.DiscardHandler))
 		require.NoError(t, err)
 		s, err := openStore(dir)
 		require.NoError(t, err)
 		t.Cleanup(func() { assert.NoError(t, s.Close()) })
-		return groupStore{s.Log(0)}
+		return s.Log(0)
 	}
 	files, alone := vfs.NewCrashableMem(), false
-	log := replicaLog{open(files).Log, func() bool { return alone }}
+	log := replicaLog{open(files), func() bool { return alone }}
 	durable := func() uint64 {
 		last, err := open(files.CrashClone(vfs.CrashCloneCfg{})).LastIndex()
 		require.NoError(t, err)

@@ -53,7 +53,7 @@ func (n *Node) createMember(number byte, id raft.ServerID) error {
 // goroutines may call it before raft.NewRaft has returned.
 type transportReplica struct{ *replica }
 
-func (r transportReplica) SyncThrough(index uint64) { r.store().SyncThrough(index) }
+func (r transportReplica) SyncThrough(index uint64) { r.log().SyncThrough(index) }
 
 func (r transportReplica) CommitIndex() uint64 {
 	<-r.started

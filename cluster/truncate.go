@@ -4,6 +4,7 @@ import (
 	"sync"
 	"time"
 
+	"rlserver/cluster/internal/wake"
 	"rlserver/internal/beat"
 )
 
@@ -35,12 +36,12 @@ type truncator struct {
 	quietLooks int
 	// acknowledged is an index that the leader knows this node to have.
 	acknowledged uint64
-	truncated    chan struct{}
+	truncated    wake.Signal
 }
 
 // truncateLog keeps the log short until the replica stops. It wakes only when there is work.
 func (r *replica) truncateLog() {
-	t := truncator{replica: r, lastIndex: r.raft.LastIndex(), truncated: make(chan struct{}, 1)}
+	t := truncator{replica: r, lastIndex: r.raft.LastIndex(), truncated: wake.New()}
 	var compacting sync.WaitGroup
 	defer compacting.Wait()
 	compacting.Go(func() { r.compactWhen(t.truncated) })
@@ -90,7 +91,7 @@ func (t *truncator) step(needsSnapshot *bool) (done bool, err error) {
 		return false, nil
 	}
 	defer t.machine.reading.Unlock()
-	defer nudge(t.truncated)
+	defer t.truncated.Send()
 	return keepFrom == t.latest, t.logs.DeleteRange(first, keepFrom-1)
 }
 
@@ -138,7 +139,7 @@ func (t *truncator) acknowledgedIndex() uint64 {
 //
 // A compaction first flushes the memtable that all shards share. So the shards of a
 // node wait for the same moments, which are further apart the more shards there are.
-func (r *replica) compactWhen(truncated <-chan struct{}) {
+func (r *replica) compactWhen(truncated wake.Signal) {
 	period := time.Second * time.Duration(len(r.node.Shards())) / MaxShards
 	for {
 		select {
@@ -151,7 +152,7 @@ func (r *replica) compactWhen(truncated <-chan struct{}) {
 			return
 		case <-time.After(beat.Until(period)):
 		}
-		if err := r.store().compact(r.ctx); err != nil && r.ctx.Err() == nil {
+		if err := r.log().Compact(r.ctx); err != nil && r.ctx.Err() == nil {
 			r.node.config.Logger.Warn("cannot free the space of a shard's old entries", "shard", r.number, "error", err)
 		}
 		r.node.dir.Reserve()

@@ -22,7 +22,7 @@ func (n *Node) layout() layout {
 	return l
 }
 
-// View waits for nothing.
+// View returns the nodes and shards as this node last heard of them. It asks no peer.
 func (n *Node) View() slotmap.View {
 	l, self := n.layout(), n.self.Load()
 	view := slotmap.View{Self: self.ID, Moving: l.membership == nil || l.moving()}
@@ -61,7 +61,8 @@ func (n *Node) View() slotmap.View {
 	return view
 }
 
-// moving is not the opposite of settled: a node that is down moves nothing.
+// moving reports whether a copy is being moved, or is about to be. Unlike settled, it
+// ignores nodes that are down, as those keep their copies.
 func (l layout) moving() bool {
 	return l.nextToEvenOut() >= 0 || slices.ContainsFunc(l.shards, func(report *GroupReport) bool {
 		return report == nil || len(report.Members) != Copies ||

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"sync"
 
+	"rlserver/cluster/internal/wake"
 	"rlserver/internal/wire"
 )
 
@@ -75,13 +76,13 @@ type frameConn struct {
 	in *bufio.Reader
 
 	writing sync.Mutex // held to write to Conn
-	wake    chan struct{}
+	wake    wake.Signal
 	mu      sync.Mutex
 	queued  []byte
 }
 
 func newFrameConn(conn net.Conn) *frameConn {
-	return &frameConn{Conn: conn, in: bufio.NewReaderSize(conn, bufferBytes), wake: make(chan struct{}, 1)}
+	return &frameConn{Conn: conn, in: bufio.NewReaderSize(conn, bufferBytes), wake: wake.New()}
 }
 
 func (c *frameConn) readHeader() (header, error) {
@@ -129,10 +130,7 @@ func (c *frameConn) queue(frame []byte) {
 	c.queued = append(c.queued, frame...)
 	c.mu.Unlock()
 	if first {
-		select {
-		case c.wake <- struct{}{}:
-		default:
-		}
+		c.wake.Send()
 	}
 }
 

@@ -29,7 +29,7 @@ import (
 const (
 	// leaderWait is how long a job waits for its shard to have a leader.
 	leaderWait = 3 * time.Second
-	// Once one has waited in vain, others do not wait, until none has come for stillDown.
+	// After one job has timed out, later jobs for that shard fail at once, until none has come for stillDown.
 	stillDown = time.Second
 	retryRest = 5 * time.Millisecond
 
@@ -39,7 +39,7 @@ const (
 	maxBulkBytes = 2 << 20
 )
 
-// The failures of a task. No client takes UNCERTAIN as leave to send a command again.
+// The failures of a task. No client library retries a command after UNCERTAIN.
 var (
 	errNoCluster = &keyspace.Failure{
 		Code: "CLUSTERDOWN", Outcome: keyspace.ErrUnavailable,

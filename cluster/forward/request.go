@@ -114,7 +114,7 @@ func (r *request) await(memory *budget.Claim) {
 }
 
 // answerOffer accepts a large response once there is room for it. The work has been
-// done, so it does without room for more than could ever fit.
+// done, so a response that is larger than the whole budget is accepted once all of that is free.
 func (r *request) answerOffer(memory *budget.Claim) {
 	answer := acceptFrame
 	if memory.Await(min(memory.Bytes()+r.offer, memory.Most())) != nil {

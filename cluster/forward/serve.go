@@ -34,7 +34,7 @@ type worker struct {
 	memory  budget.Claim // of the request, or of the response
 	start   chan struct{}
 	accepts chan bool
-	dropped chan struct{} // closed if it hoards a response that its client has no room for
+	dropped chan struct{} // closed if the budget drops it, while it holds a response that the other node has no room for
 
 	id       uint64
 	frame    []byte

@@ -8,6 +8,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"rlserver/cluster/internal/wake"
 )
 
 // roundDelay is the longest that requests are held for the reply to the round before.
@@ -83,8 +85,8 @@ type clientConn struct {
 	close  context.CancelFunc
 	heard  lastHeard
 
-	queued   chan struct{} // signalled when queue gains a request
-	answered chan struct{} // signalled when awaited becomes zero
+	queued   wake.Signal // signalled when queue gains a request
+	answered wake.Signal // signalled when awaited becomes zero
 
 	mu      sync.Mutex
 	queue   []message
@@ -96,7 +98,7 @@ type clientConn struct {
 func newClientConn(r *remote, conn net.Conn) *clientConn {
 	c := &clientConn{
 		remote: r, conn: conn, calls: make(map[uint64]chan message),
-		queued: make(chan struct{}, 1), answered: make(chan struct{}, 1),
+		queued: wake.New(), answered: wake.New(),
 	}
 	c.ctx, c.close = context.WithCancel(r.transport.ctx)
 	context.AfterFunc(c.ctx, func() { _ = conn.Close() })
@@ -116,7 +118,7 @@ func (c *clientConn) call(ctx context.Context, request message, timeout time.Dur
 	c.calls[request.id] = replies
 	c.queue = append(c.queue, request)
 	c.mu.Unlock()
-	signal(c.queued)
+	c.queued.Send()
 
 	timer := time.NewTimer(timeout)
 	defer timer.Stop()
@@ -245,6 +247,6 @@ func (c *clientConn) deliver(reply message) {
 	}
 	if c.awaited != 0 && reply.id >= c.awaited {
 		c.awaited = 0
-		signal(c.answered)
+		c.answered.Send()
 	}
 }

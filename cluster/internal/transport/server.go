@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
+
+	"rlserver/cluster/internal/wake"
 )
 
 // replyDelay is the longest that replies are held for the rest of their round. So a
@@ -23,7 +25,7 @@ type serverConn struct {
 	writing sync.Mutex
 	out     *encoder
 
-	wake chan struct{} // signalled for the first reply of a round, and when the round is complete
+	wake wake.Signal // signalled for the first reply of a round, and when the round is complete
 
 	mu         sync.Mutex
 	replies    []pendingReply
@@ -41,7 +43,7 @@ type pendingReply struct {
 
 // Serve answers the requests on a connection that a peer dialled, until it ends.
 func (t *Transport) Serve(conn net.Conn) {
-	c := &serverConn{transport: t, conn: conn, in: newDecoder(conn), out: newEncoder(conn), wake: make(chan struct{}, 1)}
+	c := &serverConn{transport: t, conn: conn, in: newDecoder(conn), out: newEncoder(conn), wake: wake.New()}
 	done := make(chan struct{})
 	c.handlers.Go(func() { c.writeReplies(done) })
 	for err := error(nil); err == nil; {
@@ -106,7 +108,7 @@ func (c *serverConn) answer(request *message, round uint64) {
 		c.unanswered--
 	}
 	if c.replies = append(c.replies, reply); len(c.replies) == 1 || c.roundComplete() {
-		signal(c.wake)
+		c.wake.Send()
 	}
 }
 

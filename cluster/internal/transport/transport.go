@@ -141,11 +141,3 @@ func (h *lastHeard) within(d time.Duration) bool {
 	at := h.at.Load()
 	return at != nil && time.Since(*at) < d
 }
-
-// signal wakes the receiver of a channel that has room for one.
-func signal(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
-}
