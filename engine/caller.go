@@ -21,8 +21,8 @@ func (tx *Tx) CheckType(k Key, t Type) error {
 
 // CheckDistinct returns an error if two parts are one count.
 func CheckDistinct(parts []Part) error {
-	for start, end := 0, 0; start < len(parts); start = end {
-		end = start + neighbours(parts[start:])
+	for start := 0; start < len(parts); {
+		end := start + neighbours(parts[start:])
 		for j := start + 1; j < len(parts); j++ {
 			if j >= end && !parts[j].hasKeyOf(&parts[start]) {
 				continue
@@ -34,6 +34,7 @@ func CheckDistinct(parts []Part) error {
 				}
 			}
 		}
+		start = end
 	}
 	return nil
 }
