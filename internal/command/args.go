@@ -72,5 +72,3 @@ func (r indexRange) within(n int) (from, to int) {
 	}
 	return int(r.first), int(r.last) + 1
 }
-
-func oneIf(b bool) int64 { return number.OneIf(b) }

@@ -8,6 +8,7 @@ import (
 	"rlserver/engine"
 	"rlserver/engine/limit"
 	"rlserver/internal/limiter"
+	"rlserver/internal/number"
 )
 
 func checkCommands() []*command {
@@ -108,7 +109,7 @@ func (c *Context) writeVerbose(r *limiter.Check) {
 	c.wire.Reserve(size)
 
 	w := c.out
-	number := func(name string, n int64) {
+	field := func(name string, n int64) {
 		w.String(name)
 		w.Int(n)
 	}
@@ -120,17 +121,17 @@ func (c *Context) writeVerbose(r *limiter.Check) {
 		if o.Limit.Algorithm != 0 {
 			algorithm, window = o.Limit.Algorithm.String(), o.Limit.WindowWord()
 		}
-		w.Map(12 + int(oneIf(o.Limit.Shadow)))
+		w.Map(12 + int(number.OneIf(o.Limit.Shadow)))
 		w.String("key")
 		w.Bulk(r.Keys[o.Key].Key.Name())
 		w.Strings("rule", o.Rule, "plan", o.Plan, "algorithm", algorithm, "window", window, "unit", o.Limit.Unit)
-		number("allowed", oneIf(o.Decision.Allowed))
-		number("limit", o.Decision.Limit)
-		number("used", o.Used)
-		number("remaining", o.Decision.Remaining)
-		number("retry_after_ms", o.Decision.RetryAfterMs)
-		if number("reset_at_ms", o.Decision.ResetAtMs); o.Limit.Shadow {
-			number("shadow", 1)
+		field("allowed", number.OneIf(o.Decision.Allowed))
+		field("limit", o.Decision.Limit)
+		field("used", o.Used)
+		field("remaining", o.Decision.Remaining)
+		field("retry_after_ms", o.Decision.RetryAfterMs)
+		if field("reset_at_ms", o.Decision.ResetAtMs); o.Limit.Shadow {
+			field("shadow", 1)
 		}
 	}
 }

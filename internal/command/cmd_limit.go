@@ -10,6 +10,7 @@ import (
 	"rlserver/engine/limit"
 	"rlserver/internal/ascii"
 	"rlserver/internal/limiter"
+	"rlserver/internal/number"
 )
 
 func limitCommands() []*command {
@@ -60,7 +61,7 @@ func decideWith(algorithm limit.Algorithm) handler {
 
 func (c *Context) decision(d *limit.Decision) {
 	b := &c.intBuffer // copying them there, as ints does, would stall the processor
-	b[0], b[1], b[2], b[3], b[4] = oneIf(d.Allowed), d.Limit, d.Remaining, d.RetryAfterMs, d.ResetAtMs
+	b[0], b[1], b[2], b[3], b[4] = number.OneIf(d.Allowed), d.Limit, d.Remaining, d.RetryAfterMs, d.ResetAtMs
 	c.out.Ints(b[:]...)
 }
 
@@ -139,7 +140,7 @@ func settle(c *Context, args [][]byte) (err error) {
 		err = c.apply(r)
 	}
 	if err == nil {
-		c.out.Int(oneIf(r.Settled))
+		c.out.Int(number.OneIf(r.Settled))
 	}
 	r.Key = engine.Key{} // it points into the read buffer
 	settles.Put(r)
@@ -152,7 +153,7 @@ func settleAcross(c *Context, args [][]byte) error {
 		return err
 	}
 	r := &limiter.Settle{Key: c.keys[0], Settlement: settlement}
-	return c.await(r, func() { c.out.Int(oneIf(r.Settled)) })
+	return c.await(r, func() { c.out.Int(number.OneIf(r.Settled)) })
 }
 
 func acquire(c *Context, args [][]byte) error {
@@ -168,7 +169,7 @@ func acquire(c *Context, args [][]byte) error {
 
 func release(c *Context, args [][]byte) error {
 	released, err := c.tx.Release(c.keys[0], string(args[2]))
-	c.out.Int(oneIf(released))
+	c.out.Int(number.OneIf(released))
 	return err
 }
 

@@ -8,6 +8,7 @@ import (
 	"rlserver/engine/limit"
 	"rlserver/internal/limiter"
 	"rlserver/internal/limitheader"
+	"rlserver/internal/number"
 )
 
 const (
@@ -27,9 +28,9 @@ func (c *Context) writeHeaders(r *limiter.Check) {
 	}
 	canRetry := !r.Verdict.Allowed && r.Verdict.RetryAfterMs != limit.Never
 	for _, g := range groups {
-		count += 2 + int(oneIf(g.resets()))
+		count += 2 + int(number.OneIf(g.resets()))
 	}
-	count += int(oneIf(canRetry))
+	count += int(number.OneIf(canRetry))
 
 	// The call has been charged, so its reply must not be refused for memory.
 	const headerBytes = 256
@@ -38,7 +39,7 @@ func (c *Context) writeHeaders(r *limiter.Check) {
 	c.out.Int(status)
 	c.out.Map(count)
 	if canRetry {
-		c.header(limitheader.RetryAfter, "", (likelyWaitMs(r)+999)/1000)
+		c.header(limitheader.RetryAfter, "", (r.LikelyWaitMs()+999)/1000)
 	}
 	for _, g := range groups {
 		c.header(limitheader.Limit, g.suffix, g.tightest.Limit)
@@ -90,25 +91,4 @@ func appendHeaderGroups(groups []headerGroup, outcomes []limiter.Outcome) []head
 		}
 	}
 	return groups
-}
-
-// likelyWaitMs is the wait of a refused call. A lease's own wait is until one
-// expires, but leases are usually released long before, so that counts as a second.
-func likelyWaitMs(r *limiter.Check) int64 {
-	const leaseWaitMs = 1000
-	var wait int64
-	byLease := false
-	for i := range r.Limits {
-		switch o := &r.Limits[i]; {
-		case o.Decision.Allowed, o.Limit.Shadow && !o.Decision.Banned:
-		case o.Limit.Algorithm == limit.Lease && !o.Decision.Banned:
-			wait, byLease = max(wait, min(o.Decision.RetryAfterMs, leaseWaitMs)), true
-		default:
-			wait = max(wait, o.Decision.RetryAfterMs)
-		}
-	}
-	if byLease {
-		return wait
-	}
-	return r.Verdict.RetryAfterMs
 }
