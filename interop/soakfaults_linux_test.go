@@ -69,7 +69,8 @@ type condition func() (end func())
 
 // harmWithRestarts causes every kind of fault, under every condition.
 func (s *soak) harmWithRestarts(until time.Time) {
-	s.harm(until, s.allFaults(), s.stepClocks, s.changeRules, s.changePasswords, s.changeSecret, s.flood)
+	// The steps begin last and end first, so that they never last long enough to be believed.
+	s.harm(until, s.allFaults(), s.changeRules, s.changePasswords, s.changeSecret, s.flood, s.stepClocks)
 }
 
 // warmUp has the processes, which will not be restarted again, grow to their working size.
@@ -107,7 +108,7 @@ func (s *soak) harm(until time.Time, all []soakFault, conditions ...condition) {
 		fault.cause()
 		s.settle()
 		s.awaitEveryDoor()
-		for _, end := range ends {
+		for _, end := range slices.Backward(ends) {
 			end()
 		}
 		time.Sleep(min(*soakTime/100, 2*time.Second))
