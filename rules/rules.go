@@ -59,7 +59,8 @@ func (rs *Rules) All() []*Rule { return rs.list }
 // Plans returns every plan, in the file's order.
 func (rs *Rules) Plans() []*Plan { return rs.plans }
 
-// Match returns the rule for a key, or nil. It allocates nothing.
+// Match returns the rule for a key, or nil. It allocates nothing, unless the key
+// is long and reaches many stars; see maxScanned.
 func (rs *Rules) Match(key []byte) *Rule { return rs.byRank(rs.index.match(key)) }
 
 func (rs *Rules) byRank(r rank) *Rule {
