@@ -50,6 +50,7 @@ type soak struct {
 	doorAddrs map[*node]doorAddrs // never changed once clients run
 	pool      accountPool
 	tally     tally
+	gauges    *gaugeWatch
 
 	// Clients judge each reply by these.
 	changingRules, flooding period
@@ -79,22 +80,24 @@ func (s *soak) run() {
 	for i, work := range s.workloads() {
 		clients.Go(func() { s.newCaller(uint64(i)).repeat(ctx, work) })
 	}
-	gauges := s.watchGauges(ctx, &clients)
+	s.gauges = s.watchGauges(ctx, &clients)
 
 	s.harmWithRestarts(began.Add(*soakTime / 2))
-	s.warmUp()
-	gauges.startComparing()
+	s.stepClocksForGood()
+	s.gauges.startComparing()
 	s.harmWithoutRestarts(time.Now().Add(max(*soakTime/4, *soakTime-time.Since(began))))
+	s.gauges.sampleAtRest(samplesAtEnds)
+	s.await("an export is whole", func() bool { return s.t.Failed() || s.tally.get("exports", "whole") > 0 })
 
 	stop()
 	clients.Wait()
 	s.pool.closeAll()
-	gauges.assertFlat()
+	s.gauges.assertFlat()
 	for _, n := range s.nodes {
 		s.tally.add("clock steps believed", n.ip, strings.Count(n.Log(), "is now believed"))
 		n.stop()
 	}
-	for _, figure := range [][2]string{{"verdicts", "allowed"}, {"verdicts", "refused"}, {"failures", errFull.Error()}, {"exports", "whole"}} {
+	for _, figure := range [][2]string{{"verdicts", "allowed"}, {"verdicts", "refused"}, {"failures", errFull.Error()}} {
 		assert.Positive(s.t, s.tally.get(figure[0], figure[1]), "%s", figure)
 	}
 }

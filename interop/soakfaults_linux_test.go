@@ -73,16 +73,11 @@ func (s *soak) harmWithRestarts(until time.Time) {
 	s.harm(until, s.allFaults(), s.changeRules, s.changePasswords, s.changeSecret, s.flood, s.stepClocks)
 }
 
-// warmUp has the processes, which will not be restarted again, grow to their working size.
-// It also steps their clocks for good, which they come to believe if the soak lasts.
-func (s *soak) warmUp() {
+// stepClocksForGood makes a step that the servers come to believe, if the soak lasts.
+func (s *soak) stepClocksForGood() {
 	for _, n := range s.nodes {
 		s.setClock(n.ip, -40*day)
 	}
-	s.floodedAt = time.Time{}
-	end := s.flood()
-	s.linger(500 * time.Millisecond)
-	end()
 }
 
 func (s *soak) harmWithoutRestarts(until time.Time) {
@@ -111,7 +106,7 @@ func (s *soak) harm(until time.Time, all []soakFault, conditions ...condition) {
 		for _, end := range slices.Backward(ends) {
 			end()
 		}
-		time.Sleep(min(*soakTime/100, 2*time.Second))
+		s.gauges.sampleAtRest(1)
 		require.False(s.t, s.t.Failed(), "stopping after the fault %q", fault.name)
 	}
 }

@@ -11,10 +11,13 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 )
 
-const diskMetric = "disk_bytes"
+const (
+	diskMetric = "disk_bytes"
+	// samplesAtEnds are taken before the first fault and after the last, since a short soak has few.
+	samplesAtEnds = 4
+)
 
 // The slack is what a gauge swings by in a healthy server. The disk's is a log rewrite.
 var soakGauges = []struct {
@@ -27,36 +30,40 @@ var soakGauges = []struct {
 	{"disk MiB", diskMetric, 1 << 20, 48},
 }
 
-// A gaugeWatch samples what the nodes use.
+// A gaugeWatch samples what the nodes use. A sample has a value for each of soakGauges.
 type gaugeWatch struct {
 	soak *soak
 
-	mu      sync.Mutex
-	samples map[*node][][]float64 // each has a value for each of soakGauges
-	from    map[*node]int         // the first sample of the node's last process
+	mu    sync.Mutex
+	peaks map[*node][]float64
+	// atRest has the samples taken between faults. During one, waiting calls hold more of everything.
+	atRest map[*node][][]float64
 }
 
 func (s *soak) watchGauges(ctx context.Context, running *sync.WaitGroup) *gaugeWatch {
-	w := &gaugeWatch{soak: s, samples: make(map[*node][][]float64), from: make(map[*node]int)}
+	w := &gaugeWatch{soak: s, peaks: make(map[*node][]float64), atRest: make(map[*node][][]float64)}
 	for _, n := range s.nodes {
-		running.Go(func() {
-			s.newCaller(0).repeat(ctx, workload{func(c *caller) { w.sample(n, c.operatorAt(n)) }, min(*soakTime/100, time.Second)})
-		})
+		w.peaks[n] = make([]float64, len(soakGauges))
+	}
+	for _, n := range s.nodes {
+		running.Go(func() { s.newCaller(0).repeat(ctx, workload{func(*caller) { w.sample(n) }, time.Second}) })
 	}
 	return w
 }
 
-func (w *gaugeWatch) sample(n *node, s *session) {
+// sample returns nil if the node is down or paused.
+func (w *gaugeWatch) sample(n *node) (values []float64) {
+	s := w.soak.newSession(n, "default", operatorPassword)
+	defer s.close()
 	answer, err := s.request(http.MethodGet, s.httpAddr+"/metrics", nil)
 	if err != nil || answer.status != http.StatusOK {
-		return // it is down or paused
+		return nil
 	}
 	metrics := fmt.Appendf(answer.body, "%s %d\n", diskMetric, diskUsed(n))
-	var values []float64
 	for _, gauge := range soakGauges {
 		match := regexp.MustCompile(`\n` + gauge.metric + ` (.*)`).FindSubmatch(metrics)
 		if !assert.NotNil(w.soak.t, match, gauge.metric) {
-			return
+			return nil
 		}
 		value, err := strconv.ParseFloat(string(match[1]), 64)
 		assert.NoError(w.soak.t, err)
@@ -64,33 +71,45 @@ func (w *gaugeWatch) sample(n *node, s *session) {
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.samples[n] = append(w.samples[n], values)
+	for i, value := range values {
+		w.peaks[n][i] = max(w.peaks[n][i], value)
+	}
+	return values
+}
+
+// sampleAtRest is for the test's own goroutine.
+func (w *gaugeWatch) sampleAtRest(times int) {
+	for range times {
+		time.Sleep(min(*soakTime/100, 2*time.Second))
+		w.soak.awaitEveryNode("the metrics are read", func(n *node) bool {
+			values := w.sample(n)
+			if values != nil {
+				w.atRest[n] = append(w.atRest[n], values)
+			}
+			return values != nil
+		})
+	}
 }
 
 // startComparing is called once no process will be restarted again.
 func (w *gaugeWatch) startComparing() {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	for n, samples := range w.samples {
-		w.from[n] = len(samples)
-	}
+	clear(w.atRest)
+	w.sampleAtRest(samplesAtEnds)
 }
 
 // assertFlat compares the first third of the samples with the last. It goes by their
-// lower quartiles, which a leak raises and a fault or a flood does not.
+// lower quartiles, which a leak raises and what is left of a flood does not.
 func (w *gaugeWatch) assertFlat() {
 	t := w.soak.t
 	quartile := func(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/4] }
 	for _, n := range w.soak.nodes {
 		for i, gauge := range soakGauges {
-			var all []float64
-			for _, sample := range w.samples[n] {
-				all = append(all, sample[i])
+			var values []float64
+			for _, sample := range w.atRest[n] {
+				values = append(values, sample[i])
 			}
-			values := all[w.from[n]:]
-			require.GreaterOrEqual(t, len(values), 3, "too few samples")
 			first, last := quartile(values[:len(values)/3]), quartile(values[len(values)*2/3:])
-			t.Logf("%s: %-12s first %4.0f, last %4.0f, peak %4.0f", n.ip, gauge.name, first, last, slices.Max(all))
+			t.Logf("%s: %-12s first %4.0f, last %4.0f, peak %4.0f", n.ip, gauge.name, first, last, w.peaks[n][i])
 			assert.LessOrEqual(t, last, first*1.25+gauge.slack, "%s: %s", n.ip, gauge.name)
 		}
 	}
