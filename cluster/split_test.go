@@ -9,6 +9,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -90,6 +91,33 @@ func TestOneCallTakesKeysOnSeveralShards(t *testing.T) {
 		}
 	}
 	assert.Equal(t, 2, foreign, "a script reaches only the shared count on its own shard")
+}
+
+// Calls that share no key are answered side by side, and the rest in the order of the pipeline.
+func TestPipelinedCallsOnSeveralShardsGiveTheRepliesOfOneAtATime(t *testing.T) {
+	f := newFixture(t, 3, withRuleLines(t, `
+		"user:*" = "20/hour"
+		"bot:*" = "30/hour shared"`))
+	f.settle()
+	c, rng := f.nodes[0].dial(), rand.New(rand.NewPCG(1, 2))
+	require.Equal(t, "0", f.do(c, "DBSIZE"))
+	forms := []string{
+		"RL.CHECK %[1]s AND %[2]s ID t%[3]d", "RL.CHECK %[1]s AND %[2]s COST 2 PEEK", "RL.CHECK %[1]s AND bot:%[2]s ID t%[3]d",
+		"RL.FINISH %[1]s AND %[2]s ID t%[3]d COST 3", "RL.CHECK %[1]s AND %[2]s COST x", "RL.CHECK %[1]s AND none:%[2]s",
+		"RL.ALL %[1]s SLIDING 20 1h AND %[2]s SLIDING 20 1h", "RL.CHECK %[1]s",
+	}
+	var pipeline resptest.Step
+	for i := range 200 {
+		line := fmt.Sprintf(forms[rng.IntN(len(forms))], fmt.Sprint("user:", rng.IntN(12)), fmt.Sprint("user:", 12+rng.IntN(12)), i%5)
+		pipeline.Commands = append(pipeline.Commands, strings.Fields(line))
+	}
+	together := c.Play(pipeline)
+	require.Equal(t, "+OK", c.Do("SELECT 1"))
+	times := regexp.MustCompile(`\d{6,}`)
+	for i, words := range pipeline.Commands {
+		alone := c.Do(strings.Join(words, " "))
+		require.Equal(t, times.ReplaceAllString(alone, "time"), times.ReplaceAllString(together[i], "time"), "command %d: %s", i, words)
+	}
 }
 
 // spenders charge two or three keys a call, on different shards, through every node.

@@ -64,6 +64,8 @@ type Context struct {
 type requests struct {
 	group limiter.Group
 	check limiter.Check
+	// across is the call whose across is running.
+	across *acrossCall
 }
 
 func (c *Context) reused() *requests {
@@ -192,9 +194,14 @@ func (s *Service) writeError(w *resp.Writer, err error) {
 
 // panicked logs a handler's panic, and puts an error in the place of its reply.
 func (c *Context) panicked(cause any, replyStart int) {
-	c.service.config.Logger.Error("a command panicked", "command", c.cmd.String(), "panic", cause, "stack", string(debug.Stack()))
 	c.out, c.atomic = c.wire, false
-	c.replace(replyStart, errors.New("internal error; see the server's log"))
+	c.replace(replyStart, c.service.logPanic(c.cmd, cause))
+}
+
+// logPanic returns the error for the client.
+func (s *Service) logPanic(cmd *command, cause any) error {
+	s.config.Logger.Error("a command panicked", "command", cmd.String(), "panic", cause, "stack", string(debug.Stack()))
+	return errors.New("internal error; see the server's log")
 }
 
 // unwatchKeys ends the WATCH of c.tx.

@@ -31,16 +31,6 @@ func (c *Context) apply(r limiter.Request) error {
 	return errRulesDiffer
 }
 
-// await is apply for a command's across handler. It answers a request on all the shards
-// that it needs, and calls reply if there is no error.
-func (c *Context) await(r limiter.Request, reply func()) error {
-	err := c.service.config.Limiter.DoIn(c.tx.DB(), r)
-	if err == nil {
-		reply()
-	}
-	return err
-}
-
 // failed turns a handler's error into the client's, unless the call only lacked the
 // lock of a rule's shared count. Then it runs the call again with that lock:
 //   - A plain call has released its locks by now, and takes them all in order.

@@ -27,6 +27,8 @@ type router struct {
 	keyspace keyspace.Keyspace
 	shards   int    // zero until it is known
 	batch    *batch // nil while no command is waiting
+	// answered is the next calls of the pipeline, if they have run already; see runAcross.
+	answered []acrossCall
 
 	// watchID names the client's WATCH on the leader of watchShard, unless it is zero.
 	watchID    uint64
@@ -85,7 +87,7 @@ func (r *router) sendToLeader(call *call) error {
 	}
 	e := entry{db: r.ctx.tx.DB(), resp3: r.wire.RESP3()}
 	if call.cmd.across != nil && r.shards > 1 {
-		if shard, together := r.session.service.config.Limiter.ShardOf(call.keys, call.cmd.flags&byRules != 0, r.shards); together {
+		if shard, together := r.session.service.config.Limiter.ShardOf(call.keys, call.cmd.flags&byRules != 0, r.shards); together && r.answered == nil {
 			return r.add(shard, e, call)
 		}
 		return r.runAcross(call)
@@ -102,15 +104,6 @@ func (r *router) sendToLeader(call *call) error {
 	default:
 		return r.add(shard, e, call)
 	}
-}
-
-// runAcross runs a call that needs several shards, after the client's earlier
-// commands have finished and before its later ones start.
-func (r *router) runAcross(call *call) error {
-	r.session.flush()
-	r.ctx.keys = call.keys
-	r.ctx.tally.add(call.cmd, 1)
-	return explain(call.cmd, call.cmd.across(r.ctx, call.args))
 }
 
 // shardOf returns the first shard for a command with no keys.
