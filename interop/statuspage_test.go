@@ -85,10 +85,15 @@ func TestStatusPageInChromium(t *testing.T) {
 		assert.Equal(t, host, u.Host, address)
 	}
 
-	// The page says when the server has gone, and finds it again by itself.
 	require.NoError(t, s.Process.Process.Signal(syscall.SIGTERM))
 	require.Zero(t, s.ExitCode())
 	b.awaitText("#state", "Unreachable")
+	checkPageAfterRestart(t, b, host)
+}
+
+// checkPageAfterRestart starts the server of an open page again. The page must find it by itself.
+func checkPageAfterRestart(t *testing.T, b *browser, host string) {
+	t.Helper()
 	password := filepath.Join(t.TempDir(), "password")
 	require.NoError(t, os.WriteFile(password, []byte("hunter2\n"), 0o600))
 	start(t, rlserver, "--http", host, "--requirepass-file", password)
@@ -98,7 +103,7 @@ func TestStatusPageInChromium(t *testing.T) {
 	// It says that the password has changed, and asks no more.
 	require.NoError(t, os.WriteFile(password, []byte("another\n"), 0o600))
 	b.awaitText("#problems", "The password has changed")
-	requested, _ = b.record()
+	requested, _ := b.record()
 	assert.Never(t, func() bool {
 		now, _ := b.record()
 		return slices.ContainsFunc(now[len(requested):], func(address string) bool { return strings.Contains(address, ".json") })
