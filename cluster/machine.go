@@ -45,7 +45,12 @@ func newMachine(r *replica) *machine {
 }
 
 // Apply implements raft.FSM.
-func (m *machine) Apply(log *raft.Log) any {
+func (m *machine) Apply(outline *raft.Log) any {
+	log, err := wholeEntry(m.replica.logs, outline)
+	if err != nil {
+		m.miss(outline.Index)
+		return err
+	}
 	e, ok := decodeEntry(log)
 	if !ok {
 		return errVoid
@@ -67,6 +72,17 @@ func (m *machine) Apply(log *raft.Log) any {
 	}
 	m.rebuildIfStale()
 	return nil
+}
+
+// miss is Apply for an entry that cannot be read. Either a snapshot has taken its
+// place and is about to be restored, or the log is damaged, and rebuilding says so.
+func (m *machine) miss(index uint64) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.applied.Store(index)
+	m.stepDown()
+	m.stale = true
+	m.rebuildIfStale()
 }
 
 // StoreConfiguration implements raft.ConfigurationStore. Without it, Raft refuses

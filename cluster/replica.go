@@ -76,7 +76,8 @@ func (g *group) raftLogger() hclog.Logger {
 func (g *group) start(self Member) (err error) {
 	r := &replica{group: g, self: self, started: make(chan struct{}), ticked: wake.New(), transferTo: make(chan Member)}
 	r.ctx, r.cancel = context.WithCancel(g.node.ctx)
-	r.logs = replicaLog{g.log(), r.soleVoter}
+	logs := replicaLog{g.log(), r.soleVoter}
+	r.logs = logs
 	if r.snapshots, err = g.openSnapshots(); err != nil {
 		return err
 	}
@@ -87,7 +88,7 @@ func (g *group) start(self Member) (err error) {
 	}
 	r.endpoint = g.node.transport.Open(byte(g.number), self.id(), transportReplica{r})
 	if err = r.checkSnapshot(); err == nil {
-		r.raft, err = raft.NewRaft(g.raftConfig(self), fsm, r.logs, g.log(), replicaSnapshots{r.snapshots, g.log()}, r.endpoint)
+		r.raft, err = raft.NewRaft(g.raftConfig(self), fsm, outlinedLog{logs}, g.log(), replicaSnapshots{r.snapshots, g.log()}, r.endpoint)
 	}
 	if err != nil {
 		return errors.Join(fmt.Errorf("%s is damaged: %w. Empty the directory, and the node will copy all it needs from its peers", g.node.config.Dir, err), r.endpoint.Close())

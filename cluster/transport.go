@@ -55,6 +55,10 @@ type transportReplica struct{ *replica }
 
 func (r transportReplica) SyncThrough(index uint64) { r.log().SyncThrough(index) }
 
+func (r transportReplica) Whole(entry *raft.Log) (*raft.Log, error) {
+	return wholeEntry(r.logs, entry)
+}
+
 func (r transportReplica) CommitIndex() uint64 {
 	<-r.started
 	return r.raft.CommitIndex()

@@ -2,7 +2,9 @@ package transport
 
 import (
 	"context"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/raft"
@@ -12,6 +14,8 @@ const (
 	maxQueuedRPCs = 16
 	// A request with more than largeBytes of entries goes on the connection for large ones.
 	largeBytes = 256 << 10
+	// A request takes no more entries once it has partBytes of them. The rest follow in others.
+	partBytes = 1 << 20
 	// slowestRate, in bytes a second, sets the extra time that large requests and snapshots get.
 	slowestRate = 256 << 10
 	// Small requests tell a follower of commits only in steps of commitStep entries, and the next
@@ -24,6 +28,8 @@ const (
 type Replica interface {
 	// SyncThrough returns once the log is durable through an index.
 	SyncThrough(index uint64)
+	// Whole returns an entry with its data, which the log may have left out when Raft read it.
+	Whole(entry *raft.Log) (*raft.Log, error)
 	// CommitIndex and ReplicatesTo must not wait for Raft's main loop.
 	CommitIndex() uint64
 	// ReplicatesTo reports whether the replica leads in a term, with a member as a follower.
@@ -65,6 +71,8 @@ type target struct {
 	id       raft.ServerID
 	route    route
 	refused  lastHeard // when its node last said that it has no such member
+	// interrupted is how far the last AppendEntries came, if it failed after some of its parts.
+	interrupted atomic.Pointer[logPosition]
 
 	// Guarded by remote.mu.
 	term, match uint64 // it has acknowledged the log of this term's leader through match
@@ -134,25 +142,61 @@ func (e *Endpoint) AppendEntries(id raft.ServerID, _ raft.ServerAddress, args *r
 		*response = raft.AppendEntriesResponse{Term: args.Term, Success: true}
 		return to.heartbeat(args.Term)
 	}
-	request := message{kind: kindAppend, term: args.Term, index: args.PrevLogEntry, logTerm: args.PrevLogTerm, entries: args.Entries}
+	// Raft repeats a failed call from its start, which the follower may have deleted by then.
+	sent := 0
+	if at := to.interrupted.Swap(nil); at != nil && at.term == args.Term {
+		sent = slices.IndexFunc(args.Entries, func(entry *raft.Log) bool { return entry.Index == at.index+1 })
+		sent = max(sent, 0)
+	}
+	for {
+		request, err := e.nextPart(args, sent)
+		if err != nil {
+			return err
+		}
+		reply, err := to.callUntilDelivered(request)
+		if err != nil {
+			if sent > 0 {
+				to.interrupted.Store(&logPosition{args.Term, request.index})
+			}
+			return err
+		}
+		if reply.succeeded() {
+			e.replica.SyncThrough(request.lastIndex()) // invariant 2
+			to.remote.mu.Lock()
+			to.enrol(args.Term, request.lastIndex())
+			to.remote.mu.Unlock()
+			if sent += len(request.entries); sent < len(args.Entries) {
+				continue
+			}
+			e.holdIfSpare(&request)
+		}
+		*response = raft.AppendEntriesResponse{Term: reply.term, LastLog: reply.index, Success: reply.succeeded(), NoRetryBackoff: reply.flags&flagNoBackoff != 0}
+		return nil
+	}
+}
+
+// nextPart returns the request for the entries that follow those already sent. Parts bound
+// the memory that both nodes need while a follower catches up.
+func (e *Endpoint) nextPart(args *raft.AppendEntriesRequest, sent int) (message, error) {
+	request := message{kind: kindAppend, term: args.Term, index: args.PrevLogEntry, logTerm: args.PrevLogTerm}
+	if sent > 0 {
+		request.index, request.logTerm = args.Entries[sent-1].Index, args.Entries[sent-1].Term
+	}
+	request.entries = make([]*raft.Log, 0, len(args.Entries)-sent)
+	bytes := 0
+	for i := sent; i < len(args.Entries) && bytes < partBytes; i++ {
+		entry, err := e.replica.Whole(args.Entries[i])
+		if err != nil {
+			return message{}, err
+		}
+		request.entries, bytes = append(request.entries, entry), bytes+len(entry.Data)
+	}
 	// Raft's follower would commit as far as its own log goes, which past this request may be another leader's.
 	request.commit = min(args.LeaderCommitIndex, request.lastIndex())
-	if request.entryBytes() <= largeBytes {
+	if bytes <= largeBytes {
 		request.commit -= request.commit % commitStep
 	}
-	reply, err := to.callUntilDelivered(request)
-	if err != nil {
-		return err
-	}
-	if reply.succeeded() {
-		e.replica.SyncThrough(request.lastIndex()) // invariant 2
-		to.remote.mu.Lock()
-		to.enrol(args.Term, request.lastIndex())
-		to.remote.mu.Unlock()
-		e.holdIfSpare(&request)
-	}
-	*response = raft.AppendEntriesResponse{Term: reply.term, LastLog: reply.index, Success: reply.succeeded(), NoRetryBackoff: reply.flags&flagNoBackoff != 0}
-	return nil
+	return request, nil
 }
 
 // callUntilDelivered tries every tick. Raft itself would back off for up to ten seconds,

@@ -99,6 +99,8 @@ func (r *testReplica) ReplicatesTo(_ raft.ServerID, term uint64) bool {
 	return running == nil || running.State() == raft.Leader && running.CurrentTerm() == term
 }
 
+func (*testReplica) Whole(entry *raft.Log) (*raft.Log, error) { return entry, nil }
+
 func (*testReplica) RequestHeartbeat() {}
 
 func (*testReplica) TransferStuck() bool { return false }
