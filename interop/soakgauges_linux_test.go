@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	diskMetric = "disk_bytes"
+	diskMetric, residentMetric = "disk_bytes", "process_resident_memory_bytes"
 	// samplesAtEnds are taken before the first fault and after the last, since a short soak has few.
 	samplesAtEnds = 4
 )
@@ -24,7 +24,7 @@ var soakGauges = []struct {
 	name, metric string
 	unit, slack  float64
 }{
-	{"resident MiB", "process_resident_memory_bytes", 1 << 20, 16},
+	{"resident MiB", residentMetric, 1 << 20, 16},
 	{"goroutines", "go_goroutines", 1, 20},
 	{"descriptors", "process_open_fds", 1, 20},
 	{"disk MiB", diskMetric, 1 << 20, 48},
@@ -99,6 +99,7 @@ func (w *gaugeWatch) startComparing() {
 
 // assertFlat compares the first third of the samples with the last. It goes by their
 // lower quartiles, which a leak raises and what is left of a flood does not.
+// It also holds the peak of memory to its bound.
 func (w *gaugeWatch) assertFlat() {
 	t := w.soak.t
 	quartile := func(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/4] }
@@ -111,6 +112,9 @@ func (w *gaugeWatch) assertFlat() {
 			first, last := quartile(values[:len(values)/3]), quartile(values[len(values)*2/3:])
 			t.Logf("%s: %-12s first %4.0f, last %4.0f, peak %4.0f", n.ip, gauge.name, first, last, w.peaks[n][i])
 			assert.LessOrEqual(t, last, first*1.25+gauge.slack, "%s: %s", n.ip, gauge.name)
+			if gauge.metric == residentMetric {
+				assert.LessOrEqual(t, w.peaks[n][i], w.soak.mostResidentMiB(), "%s: the peak of %s", n.ip, gauge.name)
+			}
 		}
 	}
 }

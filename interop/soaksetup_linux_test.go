@@ -94,6 +94,14 @@ func (s *soak) diskBytes() int {
 	return 12*soakKeysMiB<<20 + 300e6
 }
 
+// mostResidentMiB is the cap and the headroom that the manual says to leave.
+func (s *soak) mostResidentMiB() float64 {
+	if s.single() {
+		return soakCapMiB + max(soakCapMiB/4+32, 80)
+	}
+	return soakCapMiB + max(soakCapMiB/4+32, 128)
+}
+
 func (s *soak) path(name string) string { return filepath.Join(s.files, name) }
 
 func (s *soak) write(name, text string) {

@@ -18,9 +18,20 @@ func (o *options) memoryCap() (int64, error) {
 	return int64(size), nil
 }
 
-// workingBytes is about what the process needs besides its keys: code, buffers,
-// scripts and Pebble.
-const workingBytes = 48 << 20
+const (
+	// workingBytes is about what the process needs besides its keys: code, buffers,
+	// scripts and Pebble.
+	workingBytes = 48 << 20
+	// replicationBytes is what a node needs on top: larger memtables, the latest
+	// entries of its logs, and those on their way to a peer or the disk.
+	replicationBytes = 64 << 20
+)
 
 // keysShare returns how much of a cap on the process its keys may take.
-func keysShare(memoryCap int64) int64 { return memoryCap - min(memoryCap/4, workingBytes) }
+func (o *options) keysShare(memoryCap int64) int64 {
+	kept := int64(workingBytes)
+	if o.ClusterAddr != "" {
+		kept += replicationBytes
+	}
+	return memoryCap - min(memoryCap/4, kept)
+}

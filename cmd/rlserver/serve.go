@@ -52,7 +52,7 @@ func serve(ctx context.Context, opts *options, logger *slog.Logger) (err error) 
 	}
 	defer stopHTTP()
 
-	keyspace := engine.New(engine.Options{Memory: engine.NewMemory(keysShare(config.MaxMemory)), Logger: logger})
+	keyspace := engine.New(engine.Options{Memory: engine.NewMemory(opts.keysShare(config.MaxMemory)), Logger: logger})
 	if config.MaxMemory > 0 {
 		go holdHeapDown(ctx, config.MaxMemory, keyspace.Memory().OffHeap)
 	}

@@ -1,0 +1,15 @@
+package main
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+)
+
+func TestANodeKeepsMoreOfItsCapFromKeys(t *testing.T) {
+	var single, node options
+	node.ClusterAddr = "127.0.0.1:7379"
+	for capMiB, want := range map[int64][2]int64{0: {0, 0}, 64: {48, 48}, 256: {208, 192}, 768: {720, 656}} {
+		assert.Equal(t, want, [2]int64{single.keysShare(capMiB<<20) >> 20, node.keysShare(capMiB<<20) >> 20}, "a cap of %d MiB", capMiB)
+	}
+}
