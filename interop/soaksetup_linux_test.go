@@ -183,7 +183,7 @@ func buildWithSteppedClock(t *testing.T) (program string) {
 	require.NoError(t, err)
 	require.NoError(t, os.WriteFile(changed, []byte(source), 0o600))
 	require.NoError(t, os.WriteFile(overlayFile, overlay, 0o600))
-	build := exec.CommandContext(t.Context(), "go", "build", "-C", "..", "-trimpath", "-ldflags=-w", "-overlay", overlayFile, "-o", program, "./cmd/rlserver")
+	build := exec.CommandContext(t.Context(), "go", "build", "-C", "..", "-pgo=off", "-trimpath", "-ldflags=-w", "-overlay", overlayFile, "-o", program, "./cmd/rlserver")
 	build.Env = append(os.Environ(), "CGO_ENABLED=0")
 	output, err := build.CombinedOutput()
 	require.NoError(t, err, "%s", output)
