@@ -11,11 +11,22 @@ func (o *options) memoryCap() (int64, error) {
 	if o.MaxMemory != nil {
 		return int64(*o.MaxMemory), nil
 	}
-	size, err := memlimit.ApplyRatio(memlimit.ApplyFallback(memlimit.FromCgroup, memlimit.FromSystem), 0.75)()
+	size, err := memlimit.ApplyFallback(memlimit.FromCgroup, memlimit.FromSystem)()
 	if err != nil {
 		return 0, fmt.Errorf("cannot tell how much memory there is, so set --maxmemory: %w", err)
 	}
-	return int64(size), nil
+	return o.defaultCap(int64(size)), nil
+}
+
+// defaultCap is three quarters of the memory that there is. Where that is little, it
+// is less, so that what the process may take past its cap still fits. The executable
+// needs no room, since the kernel can reclaim it.
+func (o *options) defaultCap(size int64) int64 {
+	headroom := int64(48 << 20)
+	if o.ClusterAddr != "" {
+		headroom = 96 << 20
+	}
+	return max(size/4, size-max(size/4, headroom))
 }
 
 const (

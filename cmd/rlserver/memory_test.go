@@ -13,3 +13,11 @@ func TestANodeKeepsMoreOfItsCapFromKeys(t *testing.T) {
 		assert.Equal(t, want, [2]int64{single.keysShare(capMiB<<20) >> 20, node.keysShare(capMiB<<20) >> 20}, "a cap of %d MiB", capMiB)
 	}
 }
+
+func TestTheDefaultCapLeavesHeadroomInASmallContainer(t *testing.T) {
+	var single, node options
+	node.ClusterAddr = "127.0.0.1:7379"
+	for sizeMiB, want := range map[int64][2]int64{64: {16, 16}, 128: {80, 32}, 256: {192, 160}, 1024: {768, 768}} {
+		assert.Equal(t, want, [2]int64{single.defaultCap(sizeMiB<<20) >> 20, node.defaultCap(sizeMiB<<20) >> 20}, "in %d MiB", sizeMiB)
+	}
+}
