@@ -32,7 +32,8 @@ func TestAStalledSubscriberIsDroppedAndBlocksNobody(t *testing.T) {
 	stalled.Do("SUBSCRIBE news")
 	reading.Do("SUBSCRIBE news")
 	text := strings.Repeat("x", 1<<20)
-	for range 100 {
+	// 64 MiB may be unread and 32 more queued, on top of what the kernel's buffers take.
+	for range 64 + 32 + 48 {
 		talker.Call("PUBLISH", "news", text)
 		require.Len(t, reading.Receive().Items[2].Text, len(text))
 	}
