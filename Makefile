@@ -65,7 +65,7 @@ interop/node/node_modules/.package-lock.json: interop/node/package-lock.json
 	cd interop/node && npm ci --no-audit --no-fund
 
 interop: build tools # real clients and a real Redis; needs Chromium or Chrome, nginx, HAProxy and promtool
-	cd interop && go test -count=1 ./...
+	cd interop && go test -count=1 -timeout 30m ./...
 
 soak: build # make soak SOAK=2m
 	cd interop && go test -count=1 -v -timeout 0 -run Soak . -soak $(SOAK)

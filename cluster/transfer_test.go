@@ -17,6 +17,7 @@ import (
 
 	"rlserver/engine"
 	"rlserver/engine/enginetest"
+	"rlserver/internal/exportfile"
 	"rlserver/internal/resptest"
 	"rlserver/internal/service"
 	"rlserver/internal/transfer"
@@ -47,9 +48,13 @@ func startSingleServer(t *testing.T, clock *enginetest.Clock, file *rules.File) 
 func (f *fixture) moveKeys(from, to string) {
 	f.t.Helper()
 	var file bytes.Buffer
-	_, err := transfer.Export(f.t.Context(), transferClient(f.t, from), &file, func(_, _ int64) {})
-	require.NoError(f.t, err)
-	_, err = transfer.Import(f.t.Context(), transferClient(f.t, to), &file, func(_, _ int64) {})
+	source := transferClient(f.t, from)
+	require.EventuallyWithT(f.t, func(t *assert.CollectT) { // a new cluster may still be moving its leaders
+		file.Reset()
+		_, err := transfer.Export(f.t.Context(), source, &file, func(_, _ int64) {})
+		require.NoError(t, err)
+	}, resptest.Patience, 1)
+	_, err := transfer.Import(f.t.Context(), transferClient(f.t, to), &file, func(_, _ int64) {})
 	require.NoError(f.t, err)
 }
 
@@ -106,7 +111,7 @@ func TestKeysMoveThroughEveryShapeAndAnswerAsBefore(t *testing.T) {
 	}
 }
 
-func TestAChangeOfLeaderEndsAScanButNotATransfer(t *testing.T) {
+func TestAChangeOfLeaderEndsAScanAndAnExportButNotAnImport(t *testing.T) {
 	f := newFixture(t, 1)
 	f.settle()
 	c := f.nodes[0].dial()
@@ -121,10 +126,20 @@ func TestAChangeOfLeaderEndsAScanButNotATransfer(t *testing.T) {
 	}
 	var file bytes.Buffer
 	client := transferClient(t, f.nodes[0].clients)
-	keys, err := transfer.Export(t.Context(), client, &file, changeLeaderOnce())
+	changeLeader := changeLeaderOnce()
+	_, err := transfer.Export(t.Context(), client, &file, func(done, total int64) {
+		if done > 0 {
+			changeLeader(done, total)
+		}
+	})
+	require.ErrorContains(t, err, "changed leader")
+	require.ErrorIs(t, exportfile.Check(&file), exportfile.ErrCut)
+	assert.Contains(t, f.do(c, "SCAN "+cursor), "-ERR invalid cursor")
+
+	file.Reset()
+	keys, err := transfer.Export(t.Context(), client, &file, func(_, _ int64) {})
 	require.NoError(t, err)
 	assert.Equal(t, int64(20), keys)
-	assert.Contains(t, f.do(c, "SCAN "+cursor), "-ERR invalid cursor")
 
 	require.Equal(t, "+OK", f.do(c, "FLUSHALL"))
 	_, err = transfer.Import(t.Context(), client, &file, changeLeaderOnce())

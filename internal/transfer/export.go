@@ -21,7 +21,10 @@ import (
 // that is unknown.
 type Progress func(done, total int64)
 
-var errReply = errors.New("the server's reply is not understood: is it the same version of rlserver?")
+var (
+	errReply    = errors.New("the server's reply is not understood: is it the same version of rlserver?")
+	errFailover = errors.New("a shard changed leader while it was being read: run the export again")
+)
 
 // Export writes every key of a server to out, and returns how many that is. After an
 // error, what it wrote has no end, and so cannot be imported.
@@ -32,10 +35,13 @@ func Export(ctx context.Context, server *redis.Client, out io.Writer, progress P
 	}
 	file := exportfile.NewWriter(out, s.keys)
 	for shard := range s.tickets {
-		// After a failover the shard is read again from its start. A key that is in the file twice does no harm.
 		keysBefore := keys
 		err := s.onShard(ctx, shard, func(ticket string) error {
-			keys = keysBefore
+			// A new leader's keys are in another order, and reading them again would put a key in
+			// the file twice. An import would merge the two, and so bring back a ban that was lifted.
+			if keys > keysBefore {
+				return errFailover
+			}
 			for cursor, more := int64(0), true; more; more = cursor != 0 {
 				c, err := readChunk(ctx, server, ticket, cursor)
 				if err == nil {
