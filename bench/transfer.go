@@ -9,7 +9,6 @@ import (
 	"io"
 	"os"
 	"os/exec"
-	"syscall"
 	"time"
 
 	"rlserver/bench/internal/proc"
@@ -24,7 +23,7 @@ const (
 // transfer exports a million keys, and imports them into another server of the same
 // shape, while one client makes one call at a time.
 func (b *bench) transfer(ctx context.Context) error {
-	t := b.report.section("Export and import", "a million keys, on", "", "seconds", "longest wait of another client, ms", "with no transfer", "the tool's peak MB")
+	t := b.report.section("Export and import", "a million keys, on", "", "seconds", "longest wait of another client, ms", "with no transfer")
 	for _, s := range []setup{withDir, threeNodes, sixteenShards} {
 		if !b.selected(s.name) {
 			continue
@@ -68,9 +67,8 @@ func (b *bench) transferOn(ctx context.Context, s setup, t *section) error {
 			return cmp.Or(err, fmt.Errorf("there are %d keys after the %s", keys, subcommand))
 		}
 		name := subcommand + ", " + s.name
-		peakKiB := tool.ProcessState.SysUsage().(*syscall.Rusage).Maxrss
 		t.row(s.name, subcommand, b.report.atMost(name, "%.1f", took.Seconds(), transferTargetSeconds),
-			b.report.atMost("wait during "+name, "%.1f", millis(wait), transferTargetWaitMs), fmt.Sprintf("%.1f", millis(usual)), fmt.Sprint(peakKiB<<10/1e6))
+			b.report.atMost("wait during "+name, "%.1f", millis(wait), transferTargetWaitMs), fmt.Sprintf("%.1f", millis(usual)))
 		return nil
 	}
 	err = measure("export", func(p *proc.Process, tool *exec.Cmd) error {
