@@ -76,6 +76,17 @@ func TestStatusPageInChromium(t *testing.T) {
 	b.await(`[...document.querySelectorAll("#refused a")].filter(a => a.text.startsWith("tenant:") &&
 		a.scrollWidth <= a.clientWidth && a.scrollHeight <= a.clientHeight).length`, "2")
 
+	checkPageAskedOnly(t, b, host)
+
+	require.NoError(t, s.Process.Process.Signal(syscall.SIGTERM))
+	require.Zero(t, s.ExitCode())
+	b.awaitText("#state", "Unreachable")
+	checkPageAfterRestart(t, b, host)
+}
+
+// checkPageAskedOnly checks that the page has loaded nothing from another host, and that the browser has no complaint.
+func checkPageAskedOnly(t *testing.T, b *browser, host string) {
+	t.Helper()
 	requested, complaints := b.record()
 	assert.Empty(t, complaints)
 	require.NotEmpty(t, requested)
@@ -84,11 +95,6 @@ func TestStatusPageInChromium(t *testing.T) {
 		require.NoError(t, err)
 		assert.Equal(t, host, u.Host, address)
 	}
-
-	require.NoError(t, s.Process.Process.Signal(syscall.SIGTERM))
-	require.Zero(t, s.ExitCode())
-	b.awaitText("#state", "Unreachable")
-	checkPageAfterRestart(t, b, host)
 }
 
 // checkPageAfterRestart starts the server of an open page again. The page must find it by itself.
