@@ -14,6 +14,7 @@ type socket struct {
 	net.Conn
 	open       context.Context
 	markClosed context.CancelFunc
+	track      sync.Once // see Server.track
 }
 
 func newSocket(conn net.Conn) *socket {

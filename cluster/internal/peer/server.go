@@ -65,18 +65,19 @@ func (s *Server) Serve(listener net.Listener) error {
 	return nil
 }
 
-// track adds each accepted connection to the network's set, once its handshake is complete.
+// track adds an accepted connection to the network's set. A connection first becomes active
+// after its handshake and before its first request is handled, so no handler runs on an unknown one.
 func (s *Server) track(accepted net.Conn, state http.ConnState) {
-	if state != http.StateNew {
+	if state != http.StateActive {
 		return
 	}
-	go func() {
-		conn := accepted.(*tls.Conn)
-		// There is one handshake. The HTTP server waits for it too, bounds it, and reports its error.
-		if conn.Handshake() == nil && s.network.conns.add(conn, "") != nil {
-			_ = conn.NetConn().Close()
+	conn := accepted.(*tls.Conn)
+	socket := conn.NetConn().(*socket)
+	socket.track.Do(func() {
+		if s.network.conns.add(conn, "") != nil {
+			_ = socket.Close()
 		}
-	}()
+	})
 }
 
 func (s *Server) route(w http.ResponseWriter, r *http.Request) {
