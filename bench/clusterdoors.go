@@ -110,7 +110,9 @@ func (b *bench) measureDoors(ctx context.Context, delay time.Duration, t *sectio
 		if err != nil {
 			return nil, err
 		}
-		result, err := load.Plan{Port: port, Connections: connections, Pipeline: pipeline, Request: request, NextKey: keys, Check: l.record}.Run(length)
+		result, err := load.Plan{
+			Port: port, SharesCore: true, Connections: connections, Pipeline: pipeline, Request: request, NextKey: keys, Check: l.record,
+		}.Run(length)
 		return result, cmp.Or(err, l.balance(0))
 	}
 

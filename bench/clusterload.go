@@ -114,7 +114,7 @@ func loadHeavily(ctx context.Context, d *deployment, connections int, length tim
 	}()
 	ledger := rlSliding.newLedger(hotKeys)
 	result, errRun := load.Plan{
-		Port: d.processes[0].Port, Connections: connections, Pipeline: heavyPipeline, CountErrors: true,
+		Port: d.processes[0].Port, Connections: connections, Pipeline: heavyPipeline, CountErrors: true, SharesCore: true,
 		Request: request, NextKey: load.RandomKeys(hotKeys), Check: ledger.record,
 	}.Run(length)
 	stopSampling()

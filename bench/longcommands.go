@@ -78,7 +78,7 @@ func longestWait(p *proc.Process, command func() error) (time.Duration, error) {
 		time.AfterFunc(time.Second, finish)
 	})
 	probed, err := load.Plan{
-		Port: p.Port, Connections: 1, Pipeline: 1, Request: load.NewRequest("INCR probe" + load.Number),
+		Port: p.Port, SharesCore: p.SharesCore(), Connections: 1, Pipeline: 1, Request: load.NewRequest("INCR probe" + load.Number),
 		NextKey: func() (int, bool) { return rand.IntN(1000), ctx.Err() == nil },
 		Check:   workload{check: arePositive(1)}.newLedger(0).record,
 	}.Run(time.Hour)

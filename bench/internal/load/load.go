@@ -39,6 +39,9 @@ type Plan struct {
 	// a server is faster than writing keys and parsing replies, so the load sends one
 	// pipeline again and again, and compares the replies as bytes. Check is not used.
 	ConstantReply string
+	// SharesCore is set if the server may run on the load's core. The load then sleeps
+	// while it waits for replies, as polling would take that core from the server.
+	SharesCore bool
 }
 
 // A Result is what has been measured.
@@ -126,9 +129,12 @@ func (l *Load) Run(length time.Duration) error {
 		}
 	}
 	events := make([]unix.EpollEvent, len(l.clients))
+	sleepMs := 0 // on a core of its own, sleeping would charge the server for waking it
+	if l.SharesCore {
+		sleepMs = 1
+	}
 	for l.waiting > 0 {
-		// Sleeping here would charge the server for waking this core.
-		n, err := rawsys.EpollWait(l.poller, events, 0)
+		n, err := rawsys.EpollWait(l.poller, events, sleepMs)
 		if err != nil {
 			return err
 		}

@@ -62,6 +62,9 @@ type Process struct {
 	exited  chan struct{}
 }
 
+// SharesCore reports whether the process may run on the load generator's core too.
+func (s *Process) SharesCore() bool { return len(s.cores) > 1 }
+
 // Start runs the program on some cores, and waits until it answers.
 func (p Program) Start(ctx context.Context, cores []int) (_ *Process, err error) {
 	if p.Path, err = exec.LookPath(p.Path); err != nil {
