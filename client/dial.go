@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"rlserver/internal/maxclients"
 )
 
 const (
@@ -59,6 +61,11 @@ func (c *conn) Write(p []byte) (int, error) {
 	return c.Conn.Write(p)
 }
 
+// A dialError is a failure to connect, or to finish the TLS handshake.
+type dialError struct{ error }
+
+func (e dialError) Unwrap() error { return e.error }
+
 // newRedisClient returns a go-redis client whose connections are conns.
 func newRedisClient(settings redis.Options, timeout time.Duration) *redis.Client {
 	settings.DialTimeout = cmp.Or(settings.DialTimeout, defaultDialTimeout)
@@ -67,7 +74,7 @@ func newRedisClient(settings redis.Options, timeout time.Duration) *redis.Client
 	settings.Dialer = func(ctx context.Context, network, addr string) (net.Conn, error) {
 		dialled, err := dial(ctx, network, addr)
 		if err != nil {
-			return nil, err
+			return nil, dialError{err}
 		}
 		socket := dialled
 		if secure, ok := dialled.(*tls.Conn); ok {
@@ -75,5 +82,7 @@ func newRedisClient(settings redis.Options, timeout time.Duration) *redis.Client
 		}
 		return &conn{Conn: dialled, socket: socket.(syscall.Conn), timeout: timeout + grace}, nil
 	}
-	return redis.NewClient(&settings)
+	client := redis.NewClient(&settings)
+	client.AddHook(maxclients.Hook{})
+	return client
 }

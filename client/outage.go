@@ -12,6 +12,8 @@ import (
 
 	"github.com/redis/go-redis/v9"
 	"golang.org/x/time/rate"
+
+	"rlserver/internal/maxclients"
 )
 
 // ErrUnavailable marks an outage: the server is down, silent or unable to serve.
@@ -58,8 +60,9 @@ func didNotRun(err error) bool {
 	if err == nil {
 		return false
 	}
-	op, isOp := errors.AsType[*net.OpError](err)
-	return isOp && op.Op == "dial" || redis.HasErrorPrefix(err, "CLUSTERDOWN ") || redis.HasErrorPrefix(err, tooManyClients)
+	_, notConnected := errors.AsType[dialError](err)
+	return notConnected && !isMisconfigured(err) || errors.Is(err, maxclients.ErrReached) ||
+		redis.HasErrorPrefix(err, "CLUSTERDOWN ") || redis.HasErrorPrefix(err, tooManyClients)
 }
 
 // isUnreachable reports whether err means that no reply came, for a reason that

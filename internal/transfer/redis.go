@@ -15,6 +15,7 @@ import (
 
 	"rlserver/cluster/slotmap"
 	"rlserver/engine"
+	"rlserver/internal/maxclients"
 )
 
 // scanPage is about how many keys are listed, and then asked about, at a time.
@@ -79,7 +80,9 @@ func (s *Source) dial(addr string) *redis.Client {
 		options.TLSConfig = options.TLSConfig.Clone()
 		options.TLSConfig.ServerName = addr[:max(0, strings.LastIndex(addr, ":"))]
 	}
-	return redis.NewClient(&options)
+	client := redis.NewClient(&options)
+	client.AddHook(maxclients.Hook{})
+	return client
 }
 
 func (s *Source) layout(ctx context.Context) (l layout, err error) {
