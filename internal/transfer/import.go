@@ -1,6 +1,7 @@
 package transfer
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -93,16 +94,17 @@ func load(ctx context.Context, server *redis.Client, total int64, progress Progr
 	}
 	end := func(ticket string) error { return server.Do(ctx, "RL.IMPORT", "END", ticket).Err() }
 	for shard := 0; err == nil && shard < len(s.tickets); shard++ {
-		err = unconfirmed(s.onShard(ctx, shard, end))
+		err = unconfirmed(ctx, s.onShard(ctx, shard, end))
 	}
 	return l.counts, err
 }
 
-func unconfirmed(err error) error {
+// unconfirmed wraps a command's error. If ctx has ended, it names the cause of that, such as a signal.
+func unconfirmed(ctx context.Context, err error) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("%w: %w", ErrUnconfirmed, err)
+	return fmt.Errorf("%w: %w", ErrUnconfirmed, cmp.Or(context.Cause(ctx), err))
 }
 
 func (l *loader) shardOf(key []byte) int {
@@ -119,7 +121,7 @@ func (l *loader) sendShares(ctx context.Context, least int) error {
 			continue
 		}
 		if err := l.onShard(ctx, shard, func(ticket string) error { return l.send(ctx, ticket, share) }); err != nil {
-			return unconfirmed(err)
+			return unconfirmed(ctx, err)
 		}
 		l.shares[shard] = nil
 	}
