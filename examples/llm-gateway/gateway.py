@@ -71,5 +71,9 @@ class Gateway(BaseHTTPRequestHandler):
         self.end_headers()
 
 
+class Server(ThreadingHTTPServer):
+    request_queue_size = 1024  # with the default of 5, a burst gets its connections reset, not 429s
+
+
 if __name__ == "__main__":
-    ThreadingHTTPServer(("127.0.0.1", int(os.environ.get("PORT", 8000))), Gateway).serve_forever()
+    Server(("127.0.0.1", int(os.environ.get("PORT", 8000))), Gateway).serve_forever()

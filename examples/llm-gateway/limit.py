@@ -2,11 +2,13 @@
 
 import logging
 import os
+import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor, wait
 
 from redis import Redis, RedisError
 from redis.backoff import ConstantBackoff, NoBackoff
+from redis.exceptions import ClusterDownError, TryAgainError
 from redis.retry import Retry
 
 URL = os.environ.get("REDIS_URL", "redis://127.0.0.1:6379")
@@ -16,6 +18,18 @@ quick = Redis.from_url(URL, protocol=3, decode_responses=True, socket_timeout=0.
 # The health check's PING lets a paused server first run the RL.CHECK that timed out.
 patient = Redis.from_url(URL, socket_timeout=5, health_check_interval=1, retry=Retry(ConstantBackoff(0.5), -1))
 backlog = ThreadPoolExecutor(max_workers=1)
+
+
+def settle(*arguments):
+    """Sends RL.FINISH, which is safe to repeat, until a failover or a failing disk is over."""
+    while True:
+        try:
+            return patient.execute_command("RL.FINISH", *arguments)
+        except RedisError as error:
+            logging.warning("rlserver: settling: %s", error)
+            if not isinstance(error, (ClusterDownError, TryAgainError)) and not str(error).startswith(("UNCERTAIN", "MISCONF")):
+                return None  # a mistake, which would hold up the backlog for ever
+            time.sleep(0.5)
 
 
 class Reservation:
@@ -38,4 +52,4 @@ class Reservation:
     def finish(self, tokens, microusd, requests=1, timeout=0.5):
         """Settles the true cost, and releases the leases. Call it whenever reserve returned 200."""
         costs = ["COST", requests, "COST", "tokens", tokens, "COST", "microusd", microusd]
-        wait([backlog.submit(patient.execute_command, "RL.FINISH", *self.call, *costs)], timeout)
+        wait([backlog.submit(settle, *self.call, *costs)], timeout)
