@@ -74,8 +74,8 @@ func (m *machine) Apply(outline *raft.Log) any {
 	return nil
 }
 
-// miss is Apply for an entry that cannot be read. Either a snapshot has taken its
-// place and is about to be restored, or the log is damaged, and rebuilding says so.
+// miss is Apply for an entry that cannot be read. The engine is stale until it is
+// rebuilt or restored, and a rebuild that fails logs why.
 func (m *machine) miss(index uint64) {
 	m.mu.Lock()
 	defer m.mu.Unlock()

@@ -46,7 +46,6 @@ func TestRaftHoldsOnlyTheOutlineOfALargeEntry(t *testing.T) {
 	require.ErrorContains(t, err, "replaced")
 }
 
-// A node may truncate its log as soon as it has stored a leader's snapshot, with outlines still queued.
 func TestAMachineThatMissesAnEntryCannotLeadUntilItIsRestored(t *testing.T) {
 	node := &Node{config: Config{Logger: slog.New(slog.DiscardHandler)}}
 	r := &replica{

@@ -59,6 +59,16 @@ func (r transportReplica) Whole(entry *raft.Log) (*raft.Log, error) {
 	return wholeEntry(r.logs, entry)
 }
 
+func (r transportReplica) HasEntry(index, term uint64) bool {
+	var entry raft.Log
+	return r.logs.GetLog(index, &entry) == nil && entry.Term == term
+}
+
+func (r transportReplica) AppliedIndex() uint64 {
+	<-r.started
+	return r.raft.AppliedIndex()
+}
+
 func (r transportReplica) CommitIndex() uint64 {
 	<-r.started
 	return r.raft.CommitIndex()

@@ -30,18 +30,12 @@ type truncator struct {
 	*replica
 	// The indexes of the latest snapshot, and of the one before.
 	latest, previous uint64
-	// lastIndex is where the log ended at the last look, and quietLooks is for how
-	// many looks it has, with a leader in contact.
-	lastIndex  uint64
-	quietLooks int
-	// acknowledged is an index that the leader knows this node to have.
-	acknowledged uint64
-	truncated    wake.Signal
+	truncated        wake.Signal
 }
 
 // truncateLog keeps the log short until the replica stops. It wakes only when there is work.
 func (r *replica) truncateLog() {
-	t := truncator{replica: r, lastIndex: r.raft.LastIndex(), truncated: wake.New()}
+	t := truncator{replica: r, truncated: wake.New()}
 	var compacting sync.WaitGroup
 	defer compacting.Wait()
 	compacting.Go(func() { r.compactWhen(t.truncated) })
@@ -79,6 +73,9 @@ func (t *truncator) step(needsSnapshot *bool) (done bool, err error) {
 	if err != nil {
 		return false, err
 	}
+	if stored.Index > t.raft.AppliedIndex() {
+		return false, nil // a leader's snapshot is not restored yet, and until then the machine reads the log
+	}
 	if stored.Index != t.latest {
 		t.previous, t.latest = t.latest, stored.Index
 	}
@@ -86,7 +83,7 @@ func (t *truncator) step(needsSnapshot *bool) (done bool, err error) {
 	if err != nil || first == 0 || first >= t.latest {
 		return true, err
 	}
-	keepFrom := min(t.latest, max(t.previous, t.neededByPeers()), t.acknowledgedIndex())
+	keepFrom := min(t.latest, max(t.previous, t.neededByPeers()))
 	if keepFrom <= first || !t.machine.reading.TryLock() {
 		return false, nil
 	}
@@ -107,32 +104,6 @@ func (t *truncator) neededByPeers() uint64 {
 		}
 	}
 	return needed
-}
-
-// acknowledgedIndex returns an index before which no leader will send entries again.
-// A leader that misses a follower's answer repeats its request, and Raft refuses
-// a request unless the follower still has the entry before it.
-func (t *truncator) acknowledgedIndex() uint64 {
-	const (
-		mostInFlight = 64 // entries
-		looksToRetry = int(callTimeout/tick) + 10
-	)
-	last := t.raft.LastIndex()
-	_, leader := t.raft.LeaderWithID()
-	switch {
-	case t.leads():
-		t.acknowledged = last
-	case last != t.lastIndex: // the leader has moved on
-		t.acknowledged, t.quietLooks = max(t.lastIndex, last-min(last, mostInFlight)), 0
-	case leader == "":
-		t.acknowledged, t.quietLooks = max(t.acknowledged, last-min(last, mostInFlight)), 0
-	case t.quietLooks >= looksToRetry:
-		t.acknowledged = last
-	default:
-		t.quietLooks++
-	}
-	t.lastIndex = last
-	return t.acknowledged
 }
 
 // compactWhen does step 4 each time that it is signalled.

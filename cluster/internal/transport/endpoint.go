@@ -2,9 +2,7 @@ package transport
 
 import (
 	"context"
-	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/raft"
@@ -30,7 +28,10 @@ type Replica interface {
 	SyncThrough(index uint64)
 	// Whole returns an entry with its data, which the log may have left out when Raft read it.
 	Whole(entry *raft.Log) (*raft.Log, error)
-	// CommitIndex and ReplicatesTo must not wait for Raft's main loop.
+	// HasEntry reports whether the log has an entry of a term at an index.
+	HasEntry(index, term uint64) bool
+	// AppliedIndex, CommitIndex and ReplicatesTo must not wait for Raft's main loop.
+	AppliedIndex() uint64
 	CommitIndex() uint64
 	// ReplicatesTo reports whether the replica leads in a term, with a member as a follower.
 	ReplicatesTo(member raft.ServerID, term uint64) bool
@@ -71,8 +72,6 @@ type target struct {
 	id       raft.ServerID
 	route    route
 	refused  lastHeard // when its node last said that it has no such member
-	// interrupted is how far the last AppendEntries came, if it failed after some of its parts.
-	interrupted atomic.Pointer[logPosition]
 
 	// Guarded by remote.mu.
 	term, match uint64 // it has acknowledged the log of this term's leader through match
@@ -142,22 +141,13 @@ func (e *Endpoint) AppendEntries(id raft.ServerID, _ raft.ServerAddress, args *r
 		*response = raft.AppendEntriesResponse{Term: args.Term, Success: true}
 		return to.heartbeat(args.Term)
 	}
-	// Raft repeats a failed call from its start, which the follower may have deleted by then.
-	sent := 0
-	if at := to.interrupted.Swap(nil); at != nil && at.term == args.Term {
-		sent = slices.IndexFunc(args.Entries, func(entry *raft.Log) bool { return entry.Index == at.index+1 })
-		sent = max(sent, 0)
-	}
-	for {
+	for sent := 0; ; {
 		request, err := e.nextPart(args, sent)
 		if err != nil {
 			return err
 		}
 		reply, err := to.callUntilDelivered(request)
 		if err != nil {
-			if sent > 0 {
-				to.interrupted.Store(&logPosition{args.Term, request.index})
-			}
 			return err
 		}
 		if reply.succeeded() {

@@ -57,7 +57,8 @@ func TestAFollowerThatIsBehindGetsItsEntriesInParts(t *testing.T) {
 	rpc.Respond(nil, errors.New("it is busy"))
 	require.Error(t, <-done)
 
-	go call() // it goes on where it failed
+	go call()
+	accept(expect(4, 2))
 	accept(expect(6, 2))
 	accept(expect(8, 1))
 	require.NoError(t, <-done)

@@ -11,9 +11,12 @@ var errBusy = errors.New("the member has too many requests waiting")
 
 // submit queues a request for Raft's main loop, and does not wait.
 func (e *Endpoint) submit(request *message, snapshot io.Reader) (<-chan raft.RPCResponse, error) {
-	responses := make(chan raft.RPCResponse, 1)
+	command, responses := request.command(), make(chan raft.RPCResponse, 1)
+	if entries, ok := command.(*raft.AppendEntriesRequest); ok {
+		skipApplied(entries, e.replica.AppliedIndex())
+	}
 	select {
-	case e.rpcs <- raft.RPC{Command: request.command(), Reader: snapshot, RespChan: responses}:
+	case e.rpcs <- raft.RPC{Command: command, Reader: snapshot, RespChan: responses}:
 		return responses, nil
 	default:
 		return nil, errBusy

@@ -55,7 +55,7 @@ func (c *serverConn) receiveSnapshot(request *message) {
 		defer context.AfterFunc(e.ctx, func() { _ = c.conn.Close() })()
 		buffered := io.LimitReader(c.in.in, int64(c.in.in.Buffered()))
 		contents := io.MultiReader(buffered, stallGuard{c.conn, t.stallTimeout()})
-		reply = e.handle(request, io.LimitReader(contents, int64(request.size)))
+		reply = e.install(request, io.LimitReader(contents, int64(request.size)))
 	}
 	_ = c.write([]pendingReply{{message: reply}}) // if this fails, the leader sends the snapshot again
 }

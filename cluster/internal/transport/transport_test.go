@@ -268,7 +268,7 @@ func TestGroupsShareConnectionsAndDoNotWaitForEachOther(t *testing.T) {
 	receive(t, large)
 	contents, installed := bytes.Repeat([]byte("snapshot"), 100_000), make(chan error, 1)
 	go func() {
-		request := raft.InstallSnapshotRequest{Term: 1, Size: int64(len(contents))}
+		request := raft.InstallSnapshotRequest{Term: 1, LastLogIndex: 1, Size: int64(len(contents))}
 		installed <- nodes[0].open(102).InstallSnapshot("b", "", &request, new(raft.InstallSnapshotResponse), bytes.NewReader(contents))
 	}()
 	install := receive(t, snapshot)
