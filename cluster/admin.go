@@ -61,14 +61,15 @@ func (a *Admin) Remove(ctx context.Context, addr string) error {
 	if err != nil {
 		return err
 	}
-	if !slices.ContainsFunc(view.Nodes, func(n slotmap.NodeView) bool { return n.Addr == addr && n.Removed }) { // by an earlier try
+	isMember := func(n slotmap.NodeView) bool { return n.Addr == addr && !n.Removed }
+	isLeaving := func(n slotmap.NodeView) bool { return n.Addr == addr && n.Removed }
+	// An earlier try may have removed it. If there is no such node at all, the call says so.
+	if slices.ContainsFunc(view.Nodes, isMember) || !slices.ContainsFunc(view.Nodes, isLeaving) {
 		if _, err := ask(ctx, a, membershipCall, MembershipChange{Remove: addr}); err != nil {
 			return err
 		}
 	}
-	return a.await(ctx, func(nodes []slotmap.NodeView) bool {
-		return !slices.ContainsFunc(nodes, func(n slotmap.NodeView) bool { return n.Addr == addr && !n.Removed })
-	})
+	return a.await(ctx, func(nodes []slotmap.NodeView) bool { return !slices.ContainsFunc(nodes, isMember) })
 }
 
 // await polls until done. If a node stops during a call, the next try asks another.
