@@ -33,7 +33,7 @@ func ParseInt(word []byte) (int64, bool) {
 // number that is too large or too small comes back rounded, and not inRange.
 func ParseFloat(text string) (f float64, inRange, ok bool) {
 	f, err := strconv.ParseFloat(text, 64)
-	if err != nil && strings.ContainsAny(text, "xX") { // Go wants an exponent after hexadecimal
+	if errors.Is(err, strconv.ErrSyntax) && strings.ContainsAny(text, "xX") { // Go wants an exponent after hexadecimal
 		f, err = strconv.ParseFloat(text+"p0", 64)
 	}
 	if errors.Is(err, strconv.ErrSyntax) || strings.Contains(text, "_") {
