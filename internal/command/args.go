@@ -30,6 +30,18 @@ func parseCount(word []byte) (int64, error) {
 	return n, nil
 }
 
+// parseOptionalCount reads "[count]" at the end of a command. The count is 1 if none is given.
+func parseOptionalCount(words [][]byte) (count int64, given bool, err error) {
+	switch len(words) {
+	case 0:
+		return 1, false, nil
+	case 1:
+		count, err = parseCount(words[0])
+		return count, true, err
+	}
+	return 0, false, errSyntax
+}
+
 func parseFloat(word []byte) (float64, error) {
 	if n, ok := number.ParseInt(word); ok { // as timestamps are
 		return float64(n), nil

@@ -62,15 +62,10 @@ func smembers(c *Context, s collection.Set, _ [][]byte) {
 	s.Each(c.out.Bulk)
 }
 
-func spop(c *Context, args [][]byte) (err error) {
-	count, counted := int64(1), len(args) == 3
-	if len(args) > 3 {
-		return errSyntax
-	}
-	if counted {
-		if count, err = parseCount(args[2]); err != nil {
-			return err
-		}
+func spop(c *Context, args [][]byte) error {
+	count, counted, err := parseOptionalCount(args[2:])
+	if err != nil {
+		return err
 	}
 	return c.tx.UnorderedSet(c.keys[0], func(s collection.Set) error {
 		members := s.Sample(int(min(count, int64(s.Len()))))

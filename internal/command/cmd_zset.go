@@ -137,15 +137,10 @@ func zrem(c *Context, args [][]byte) error {
 	})
 }
 
-func zpopMin(c *Context, args [][]byte) (err error) {
-	count, counted := int64(1), len(args) == 3
-	if len(args) > 3 {
-		return errSyntax
-	}
-	if counted {
-		if count, err = parseCount(args[2]); err != nil {
-			return err
-		}
+func zpopMin(c *Context, args [][]byte) error {
+	count, counted, err := parseOptionalCount(args[2:])
+	if err != nil {
+		return err
 	}
 	return c.tx.SortedSet(c.keys[0], func(z collection.SortedSet) error {
 		n := int(min(count, int64(z.Len())))

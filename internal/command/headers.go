@@ -39,7 +39,7 @@ func (c *Context) writeHeaders(r *limiter.Check) {
 	c.out.Int(status)
 	c.out.Map(count)
 	if canRetry {
-		c.header(limitheader.RetryAfter, "", (r.LikelyWaitMs()+999)/1000)
+		c.header(limitheader.RetryAfter, "", limitheader.SecondsUp(time.Duration(r.LikelyWaitMs())*time.Millisecond))
 	}
 	for _, g := range groups {
 		c.header(limitheader.Limit, g.suffix, g.tightest.Limit)
