@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
@@ -38,7 +37,7 @@ type doors struct {
 }
 
 // openDoors listens on every door that opts ask for. After an error, none is left open.
-func openDoors(ctx context.Context, opts *options, tlsConfig *tls.Config, config *service.Config) (d doors, err error) {
+func openDoors(opts *options, tlsConfig *tls.Config, config *service.Config) (d doors, err error) {
 	if opts.EnvoyConfig != "" {
 		if d.envoy, err = openEnvoy(opts, config); err != nil {
 			return d, err
@@ -49,8 +48,6 @@ func openDoors(ctx context.Context, opts *options, tlsConfig *tls.Config, config
 	}
 	if err != nil {
 		d.close()
-	} else if d.api != nil || d.grpc != nil {
-		go collectLessOften(ctx)
 	}
 	return d, err
 }

@@ -11,45 +11,24 @@ import (
 // tuneEvery is how often the collector's settings follow the heap.
 const tuneEvery = 250 * time.Millisecond
 
-// holdHeapDown keeps the process near its cap, until ctx ends. Left alone, Go
-// lets its heap grow to twice what is live; and it does not know of the memory
-// that small keys take, which offHeap returns.
-func holdHeapDown(ctx context.Context, memoryCap int64, offHeap func() int64) {
-	// codeBytes is the part of the executable that is resident, as RssFile in /proc/PID/status.
-	const codeBytes, garbageBytes = 32 << 20, 12 << 20
-	samples := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/memory/classes/heap/stacks:bytes"}}
-	for ticks := time.Tick(tuneEvery); ; {
-		// A limit below what is in use would only have the collector run without a pause.
-		metrics.Read(samples)
-		floor := int64(samples[0].Value.Uint64()*9/8+samples[1].Value.Uint64()) + garbageBytes
-		debug.SetMemoryLimit(max(memoryCap-codeBytes-offHeap(), floor))
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticks:
-		}
-	}
-}
-
-// collectLessOften lets some garbage gather however small the heap is, until ctx ends.
-//
-// Keys are outside the heap, so Go would collect after every few megabytes. That is every
-// thousand requests of net/http or grpc-go, which costs a tenth of the throughput in bench's
-// "http" table and a quarter in "envoy".
-// The memory limit that holdHeapDown sets still comes first.
-func collectLessOften(ctx context.Context) {
-	const garbageBytes, usualPercent, mostPercent = 24 << 20, 100, 800
-	if os.Getenv("GOGC") != "" {
+// tuneCollector sets the garbage collector's memory limit if there is a cap, and its percentage
+// if a door makes garbage, until ctx ends. offHeap returns the memory that small keys take,
+// of which Go does not know.
+func tuneCollector(ctx context.Context, memoryCap int64, offHeap func() int64, makesGarbage bool) {
+	setsLimit, setsPercent := memoryCap > 0, makesGarbage && os.Getenv("GOGC") == ""
+	if !setsLimit && !setsPercent {
 		return
 	}
-	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
-	current := uint64(usualPercent)
+	samples := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/memory/classes/heap/stacks:bytes"}}
+	current := usualPercent
 	for ticks := time.Tick(tuneEvery); ; {
-		metrics.Read(live)
-		// Setting it stops the world, so it moves only in whole steps.
-		percent := usualPercent * min(max(garbageBytes/max(live[0].Value.Uint64(), 1), 1), mostPercent/usualPercent)
-		if percent != current {
-			debug.SetGCPercent(int(percent))
+		metrics.Read(samples)
+		live, stacks := int64(samples[0].Value.Uint64()), int64(samples[1].Value.Uint64())
+		if setsLimit {
+			debug.SetMemoryLimit(heapLimit(memoryCap-offHeap(), live, stacks))
+		}
+		if percent := gcPercent(live); setsPercent && percent != current {
+			debug.SetGCPercent(percent)
 			current = percent
 		}
 		select {
@@ -58,4 +37,25 @@ func collectLessOften(ctx context.Context) {
 		case <-ticks:
 		}
 	}
+}
+
+// heapLimit keeps the process within the room that it has. Left alone, Go lets its heap grow to twice what is live.
+func heapLimit(room, live, stacks int64) int64 {
+	// codeBytes is the part of the executable that is resident, as RssFile in /proc/PID/status.
+	const codeBytes, garbageBytes = 32 << 20, 12 << 20
+	// A limit below what is in use would only have the collector run without a pause.
+	return max(room-codeBytes, live*9/8+stacks+garbageBytes)
+}
+
+const usualPercent = 100
+
+// gcPercent lets some garbage gather however small the heap is. The memory limit still comes first.
+//
+// Keys are outside the heap, so Go would collect after every few megabytes. That is every
+// thousand requests of net/http or grpc-go, which costs a tenth of the throughput in bench's
+// "http" table and a quarter in "envoy".
+func gcPercent(live int64) int {
+	const garbageBytes, mostSteps = 24 << 20, 8
+	// Setting the percentage stops the world, so it moves only in whole steps.
+	return usualPercent * int(min(max(garbageBytes/max(live, 1), 1), mostSteps))
 }

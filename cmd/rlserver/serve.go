@@ -39,7 +39,7 @@ func serve(ctx context.Context, opts *options, logger *slog.Logger) (err error) 
 		return err
 	}
 	defer closeAll(listeners)
-	doors, err := openDoors(ctx, opts, tlsConfig, &config)
+	doors, err := openDoors(opts, tlsConfig, &config)
 	if err != nil {
 		return err
 	}
@@ -53,9 +53,7 @@ func serve(ctx context.Context, opts *options, logger *slog.Logger) (err error) 
 	defer stopHTTP()
 
 	keyspace := engine.New(engine.Options{Memory: engine.NewMemory(opts.keysShare(config.MaxMemory)), Logger: logger})
-	if config.MaxMemory > 0 {
-		go holdHeapDown(ctx, config.MaxMemory, keyspace.Memory().OffHeap)
-	}
+	go tuneCollector(ctx, config.MaxMemory, keyspace.Memory().OffHeap, doors.api != nil || doors.grpc != nil)
 	closeDir, err := openDir(ctx, opts, keyspace, &config)
 	if errors.Is(err, context.Canceled) {
 		return nil
