@@ -67,12 +67,12 @@ func serve(ctx context.Context, opts *options, logger *slog.Logger) (err error) 
 	if node := config.Cluster; node != nil {
 		failed = node.Failed()
 	}
+	monitor.Show(svc) // first, so that no client has a reply while the probes still say "loading"
 	for _, l := range listeners {
 		logger.Info("listening", "address", l.Addr(), "tls", l.tls != nil)
 		go srv.Serve(l.Listener, l.tls)
 	}
 	shutdown := together(append(doors.serve(svc, logger), srv.Shutdown))
-	monitor.Show(svc)
 	logReady := func() {
 		logger.Info("ready", "version", version, "pid", os.Getpid(), "auth", opts.guarded(), "dir", opts.Dir, "maxmemory", config.MaxMemory)
 	}
