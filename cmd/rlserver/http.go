@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"log/slog"
+	"net"
 	"net/http"
 	"time"
 
@@ -37,7 +38,7 @@ func serveMonitor(ctx context.Context, opts *options, tlsConfig *tls.Config, con
 	return handler, func() { _ = within(ctx, monitorShutdownTimeout, shutdown) }, nil // a scrape that is cut off is no loss
 }
 
-// serveHTTP runs srv on an endpoint until the stopper is called.
+// serveHTTP runs srv on an endpoint until the stopper is called, or the endpoint is closed.
 func serveHTTP(e *endpoint, srv *http.Server, logger *slog.Logger) stopper {
 	srv.ErrorLog = logging.NewThrottled(logger).Standard("an HTTP connection failed")
 	l := e.Listener
@@ -45,7 +46,7 @@ func serveHTTP(e *endpoint, srv *http.Server, logger *slog.Logger) stopper {
 		l = tls.NewListener(l, e.tls)
 	}
 	go func() {
-		if err := srv.Serve(l); !errors.Is(err, http.ErrServerClosed) {
+		if err := srv.Serve(l); !errors.Is(err, http.ErrServerClosed) && !errors.Is(err, net.ErrClosed) {
 			logger.Error("cannot serve "+e.flag+" any longer", "error", err)
 		}
 	}()

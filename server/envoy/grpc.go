@@ -82,10 +82,10 @@ func NewServer(service *Service, tlsConfig *tls.Config) *Server {
 
 const serviceName = "envoy.service.ratelimit.v3.RateLimitService"
 
-// Serve serves a TCP listener until Shutdown, and closes it.
+// Serve serves a TCP listener until it is closed, as Shutdown does.
 func (s *Server) Serve(l net.Listener) error {
 	err := s.grpc.Serve(listener{s.service.shared.Admitting(l, connectionBytes), s})
-	if errors.Is(err, grpc.ErrServerStopped) {
+	if errors.Is(err, grpc.ErrServerStopped) || errors.Is(err, net.ErrClosed) {
 		return nil
 	}
 	return err
