@@ -12,7 +12,7 @@ import (
 func withAudit(run handler) handler {
 	return func(c *Context, args [][]byte) error {
 		err := run(c, args)
-		if err == nil && !c.wire.Full() {
+		if err == nil {
 			c.audit(args)
 		}
 		return err
@@ -20,6 +20,9 @@ func withAudit(run handler) handler {
 }
 
 func (c *Context) audit(args [][]byte) {
+	if c.wire.Full() {
+		return // the command will be run again, once there is memory for its reply
+	}
 	config, level := &c.service.config, slog.LevelInfo
 	if len(c.keys) > 0 && !config.Users.HasFile() {
 		level = slog.LevelDebug // keys identify people, and here there is no user to tell from another

@@ -19,7 +19,7 @@ func planCommands() []*command {
 	return []*command{
 		keyed("rl.assign", -3, flags|audited, assign, "key <plan | NONE> [FOR duration]", "Puts a key on a plan, in place of its rule."),
 		keyed("rl.override", -3, flags|audited, override, "key <limit | NONE> [FOR duration]", "Replaces one of a key's limits, or adds one."),
-		keyed("rl.reset", 2, flags, resetKey, "key", "Forgets a key's counts, leases, lockouts and ban, and keeps its plan."),
+		keyed("rl.reset", 2, flags|needsUser, resetKey, "key", "Forgets a key's counts, leases, lockouts and ban, and keeps its plan."),
 		keyed("rl.unban", 2, flags|audited, unban, "key", "Lifts a key's ban and lockouts, and keeps its counts."),
 	}
 }
@@ -72,10 +72,18 @@ func override(c *Context, args [][]byte) error {
 	return c.apply(&r)
 }
 
-func resetKey(c *Context, _ [][]byte) error {
+// resetKey is audited only if it lifts a ban, since an application may reset a key at every login.
+func resetKey(c *Context, args [][]byte) error {
+	before, err := c.tx.Report(c.keys[0])
+	if err != nil {
+		return err
+	}
 	r := limiter.Reset{Key: c.keys[0]}
-	err := c.apply(&r)
+	err = c.apply(&r)
 	c.out.Int(number.OneIf(r.Had))
+	if err == nil && before.BannedUntilMs != 0 {
+		c.audit(args)
+	}
 	return err
 }
 
