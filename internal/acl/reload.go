@@ -115,6 +115,11 @@ func (u *Users) publish() (added, changed, removed []string) {
 		}
 		users[name].account.current.Store(users[name])
 	}
+	longest := 0
+	for name := range users {
+		longest = max(longest, len(name))
+	}
+	u.longestName.Store(int64(longest))
 	u.byName.Store(&users)
 	for _, name := range slices.Sorted(maps.Keys(old)) {
 		if users[name] == nil {

@@ -24,8 +24,10 @@ var ErrWrongPassword = errors.New("WRONGPASS invalid username-password pair or u
 // Users are the users of one server. It is safe for concurrent use.
 type Users struct {
 	byName atomic.Pointer[map[string]*User]
-	log    *accessLog
-	file   *reload.Watcher // nil if there is none
+	// longestName is the length of the longest name in byName.
+	longestName atomic.Int64
+	log         *accessLog
+	file        *reload.Watcher // nil if there is none
 
 	mu        sync.Mutex // held to replace byName
 	inFile    map[string]*User
@@ -79,7 +81,7 @@ func (u *Users) Login(name, password, client string) (*User, error) {
 // LoginToken is Login for a bearer token, which is "name:password", or the default
 // user's password, even if that has a colon.
 func (u *Users) LoginToken(token, client string) (*User, error) {
-	name, password, hasName := strings.Cut(token, ":")
+	name, password, hasName := u.SplitToken(token)
 	if !hasName {
 		return u.Login(DefaultUser, token, client)
 	}
@@ -95,4 +97,21 @@ func (u *Users) LoginToken(token, client string) (*User, error) {
 	}
 	u.log.failedLogin(name, true, client)
 	return nil, ErrWrongPassword
+}
+
+// SplitToken splits "name:password", in which both parts may have colons. Of several users
+// whose names fit, it takes the one whose password follows, or else the longest name.
+func (u *Users) SplitToken(token string) (name, password string, hasName bool) {
+	name, password, hasName = strings.Cut(token, ":")
+	longest := int(u.longestName.Load()) // so that a token full of colons takes no long time
+	for end := len(name) + 1; end < len(token) && end <= longest; end++ {
+		if token[end] != ':' || u.Find(token[:end]) == nil {
+			continue
+		}
+		if shorter := u.Find(name); shorter.accepts(password) && shorter.NeedsPassword() {
+			break
+		}
+		name, password = token[:end], token[end+1:]
+	}
+	return name, password, hasName
 }

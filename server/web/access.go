@@ -75,6 +75,7 @@ func (c Config) userOf(r *http.Request) *acl.User {
 	if !given {
 		return c.Users.Anonymous()
 	}
+	name, password, _ = c.Users.SplitToken(name + ":" + password) // BasicAuth ends the name at its first colon
 	if c.Users.Find(name) == nil && (!c.Users.HasFile() || c.Users.Find(acl.DefaultUser).HasPassword()) {
 		name = acl.DefaultUser // a browser asks for a name, although the server's password has none
 	}
