@@ -111,6 +111,8 @@ type Node struct {
 	leaving       atomic.Bool
 	peerReachedAt atomic.Pointer[time.Time] // see peerIsNew
 	caughtUp      atomic.Bool               // it has been level with its peers at some time since it started
+	recovering    atomic.Bool               // see recovery.go
+	outageSeen    wake.Signal               // wakes awaitRecoveries
 
 	rounds rounds
 	pace   paceMeter
@@ -129,7 +131,7 @@ func Open(config Config) (*Node, error) {
 		config.Dial = new(net.Dialer).DialContext
 	}
 	config.Engine.Memory = cmp.Or(config.Engine.Memory, engine.NewMemory(0))
-	n := &Node{config: config, failed: make(chan error, 1), rules: rules.NoFile(), rulesDue: wake.New()}
+	n := &Node{config: config, failed: make(chan error, 1), rules: rules.NoFile(), rulesDue: wake.New(), outageSeen: wake.New()}
 	n.ctx, n.cancel = context.WithCancel(context.Background())
 	n.membership = &group{node: n, number: membershipGroup}
 	var err error
@@ -157,6 +159,7 @@ func (n *Node) Start(host Host) {
 	n.running.Go(n.serve)
 	n.running.Go(n.run)
 	n.running.Go(n.followRules)
+	n.running.Go(n.awaitRecoveries)
 	n.running.Go(func() { n.pace.run(n.ctx) })
 }
 
@@ -255,7 +258,10 @@ func (n *Node) Ready() error {
 	if n.stalled() {
 		return errors.New("this process is hardly being run, and a peer is: check its CPU quota")
 	}
-	if err := n.problem(); err != nil || n.caughtUp.Load() {
+	if n.caughtUp.Load() {
+		return n.outage()
+	}
+	if err := n.problem(); err != nil {
 		return err
 	}
 	// A rolling restart goes on to the next node when this one is ready.

@@ -45,3 +45,6 @@ func (s *Shard) HasVote() bool {
 func (n *Node) InMembership() bool { return hasNode(n.report().Membership, n.self.Load().ID) }
 
 func (n *Node) ClusterID() string { return n.self.Load().Cluster }
+
+// Loaded returns the index of the last change set that this node's copy has applied.
+func (s *Shard) Loaded() uint64 { return s.replica.Load().loaded() }
