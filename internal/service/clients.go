@@ -3,6 +3,7 @@ package service
 import (
 	"errors"
 	"sync"
+	"time"
 )
 
 // DefaultMaxClients is the default of Config.MaxClients.
@@ -22,6 +23,7 @@ type clients struct {
 	mu                       sync.Mutex
 	open, accepted, rejected int64
 	bytes                    int64
+	unauthenticated          unauthenticated
 }
 
 // beyondReserve returns the part of what connections take that comes out of the
@@ -31,33 +33,58 @@ func (s *Service) beyondReserve(bytes int64) int64 {
 	return max(0, bytes-max(s.config.MaxMemory/8, leastReserve))
 }
 
-// Admit counts a new connection that takes this many bytes, unless there is no room
-// for it. Leave must follow, with the same number.
-func (s *Service) Admit(bytes int64) error {
+// Admit counts a new connection that takes this many bytes. It makes room by evicting
+// unauthenticated ones, and fails if that is not enough. Leave must follow, with the same number.
+func (s *Service) Admit(bytes int64) error { return s.admit(nil, bytes) }
+
+// admit is AdmitUnauthenticated, or with a nil conn, Admit.
+func (s *Service) admit(conn Evictable, bytes int64) error {
 	c := &s.clients
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	switch fromKeys := s.beyondReserve(c.bytes+bytes) - s.beyondReserve(c.bytes); {
-	case c.open >= int64(s.config.MaxClients):
-		s.Warnings.Warn("turning clients away: raise --maxclients", "maxclients", s.config.MaxClients)
-	case fromKeys > 0 && !s.engine.Memory().Take(fromKeys):
-		s.Warnings.Warn("turning clients away: raise --maxmemory", "clients", c.open)
-	default:
-		c.open, c.accepted, c.bytes = c.open+1, c.accepted+1, c.bytes+bytes
-		return nil
+	for flag := s.take(bytes); flag != ""; flag = s.take(bytes) {
+		oldest := c.unauthenticated.oldest()
+		if oldest == nil {
+			s.Warnings.Warn("turning clients away: raise "+flag, "clients", c.open)
+			c.rejected++
+			return ErrTooManyClients
+		}
+		if wait := LoginGrace - time.Since(oldest.since); wait > 0 && conn != nil {
+			c.mu.Unlock()
+			time.Sleep(wait) // later clients wait in the kernel's backlog
+			c.mu.Lock()
+		} else {
+			s.evict(oldest)
+		}
 	}
-	c.rejected++
-	return ErrTooManyClients
+	c.accepted++
+	if conn != nil {
+		c.unauthenticated.add(conn, bytes)
+	}
+	return nil
 }
 
-// Leave is called when a connection that was admitted has ended.
-func (s *Service) Leave(bytes int64) {
+// take counts a connection, or returns the flag that leaves no room for it. It and give are called with s.clients.mu held.
+func (s *Service) take(bytes int64) (flag string) {
 	c := &s.clients
-	c.mu.Lock()
-	defer c.mu.Unlock()
+	switch fromKeys := s.beyondReserve(c.bytes+bytes) - s.beyondReserve(c.bytes); {
+	case c.open >= int64(s.config.MaxClients):
+		return "--maxclients"
+	case fromKeys > 0 && !s.engine.Memory().Take(fromKeys):
+		return "--maxmemory"
+	}
+	c.open, c.bytes = c.open+1, c.bytes+bytes
+	return ""
+}
+
+func (s *Service) give(bytes int64) {
+	c := &s.clients
 	s.engine.Memory().Give(s.beyondReserve(c.bytes) - s.beyondReserve(c.bytes-bytes))
 	c.open, c.bytes = c.open-1, c.bytes-bytes
 }
+
+// Leave is called when a connection that was admitted has ended.
+func (s *Service) Leave(bytes int64) { s.LeaveEvictable(nil, bytes) }
 
 func (c *clients) addTo(status *Status) {
 	c.mu.Lock()

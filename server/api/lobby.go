@@ -15,9 +15,7 @@ const (
 	// maxLobbyBytes bounds a lobby however much memory is free. A full pool of clients
 	// may connect before any sends a request.
 	maxLobbyBytes = service.DefaultMaxClients * lobbyConnBytes
-	// loginGrace is the time that a connection has to show a token, while the lobby is full.
-	// It is well under the time for which a proxy waits.
-	loginGrace = 100 * time.Millisecond
+	loginGrace    = service.LoginGrace
 )
 
 // A lobby bounds what clients hold before their token has been checked: connections that

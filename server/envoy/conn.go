@@ -6,7 +6,6 @@ import (
 	"runtime"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"google.golang.org/grpc/peer"
 
@@ -26,32 +25,6 @@ const (
 	shortReadBytes = 512
 )
 
-type listener struct {
-	net.Listener
-	server *Server
-}
-
-func (l listener) Accept() (net.Conn, error) {
-	accepted, err := l.Listener.Accept()
-	if err != nil {
-		return nil, err
-	}
-	c := &conn{Conn: accepted, server: l.server, client: accepted.RemoteAddr().String()}
-	c.account = l.server.service.shared.Memory.NewAccount(func() { go c.drop("it holds memory that others need") })
-	c.claim = c.account.NewClaim()
-	if l.server.service.shared.Users.Anonymous() == nil {
-		time.AfterFunc(l.server.arrivalTimeout, c.dropIfStranger)
-	}
-	return c, nil
-}
-
-// dropIfStranger keeps a client with no password from holding a place under --maxclients.
-func (c *conn) dropIfStranger() {
-	if !c.loggedIn.Load() && !c.account.Closed() {
-		c.drop("it has made no call with a right token")
-	}
-}
-
 // A conn bounds the memory of its calls, and the time that their messages take to arrive.
 // grpc-go bounds neither: it starts a goroutine for every call that it reads, and buffers
 // a part of a message on every stream for as long as the client likes.
@@ -65,6 +38,7 @@ type conn struct {
 	account *budget.Account
 	// loggedIn is set once a call has had a right token.
 	loggedIn atomic.Bool
+	leave    sync.Once
 
 	mu sync.Mutex
 	// claim is for buffered, the calls that are waiting or deciding, and reserved.
@@ -150,6 +124,7 @@ func (c *conn) change(edit func()) {
 // Close also ends a Read that is waiting for memory.
 func (c *conn) Close() error {
 	c.change(c.account.Close)
+	defer c.leave.Do(func() { c.server.service.shared.LeaveEvictable(c, connectionBytes) })
 	return c.Conn.Close()
 }
 

@@ -48,6 +48,7 @@ func TransportOptions() []grpc.ServerOption {
 type Server struct {
 	service *Service
 	grpc    *grpc.Server
+	secure  bool // its clients speak TLS
 	// stopping is closed by stop, when the server begins to drain.
 	stopping chan struct{}
 	stop     func()
@@ -68,7 +69,7 @@ func NewServer(service *Service, tlsConfig *tls.Config) *Server {
 	if tlsConfig != nil {
 		options = append(options, grpc.Creds(credentials.NewTLS(tlsConfig)))
 	}
-	s := &Server{service: service, grpc: grpc.NewServer(options...), stopping: make(chan struct{}), arrivalTimeout: arrivalTimeout}
+	s := &Server{service: service, grpc: grpc.NewServer(options...), secure: tlsConfig != nil, stopping: make(chan struct{}), arrivalTimeout: arrivalTimeout}
 	s.stop = sync.OnceFunc(func() { close(s.stopping) })
 
 	// Every method is registered as a stream, so that conn.receive can watch its message arrive.
@@ -84,7 +85,7 @@ const serviceName = "envoy.service.ratelimit.v3.RateLimitService"
 
 // Serve serves a TCP listener until it is closed, as Shutdown does.
 func (s *Server) Serve(l net.Listener) error {
-	err := s.grpc.Serve(listener{s.service.shared.Admitting(l, connectionBytes), s})
+	err := s.grpc.Serve(listener{l, s})
 	if errors.Is(err, grpc.ErrServerStopped) || errors.Is(err, net.ErrClosed) {
 		return nil
 	}
@@ -116,7 +117,7 @@ func (s *Server) shouldRateLimit(_ any, stream grpc.ServerStream) error {
 	if err != nil {
 		return grpcstatus.Error(codes.Unauthenticated, err.Error())
 	}
-	conn.loggedIn.Store(true)
+	conn.logIn()
 	c := calls.Get().(*call)
 	defer c.release()
 	defer conn.finish()

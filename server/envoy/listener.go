@@ -1,0 +1,60 @@
+package envoy
+
+import (
+	"net"
+	"time"
+)
+
+// A listener makes conns, which count as clients. It closes at once those for which there is no room.
+type listener struct {
+	net.Listener
+	server *Server
+}
+
+func (l listener) Accept() (net.Conn, error) {
+	for {
+		accepted, err := l.Listener.Accept()
+		if err != nil {
+			return nil, err
+		}
+		c := &conn{Conn: accepted, server: l.server, client: accepted.RemoteAddr().String()}
+		if c.admit() == nil {
+			return c, nil
+		}
+		_ = accepted.Close() // the service has told the operator
+	}
+}
+
+func (c *conn) admit() error {
+	shared := c.server.service.shared
+	c.account = shared.Memory.NewAccount(func() { go c.drop("it holds memory that others need") })
+	c.claim = c.account.NewClaim()
+	needsToken := shared.Users.Anonymous() == nil
+	if !needsToken && !c.server.secure {
+		return shared.Admit(connectionBytes)
+	}
+	err := shared.AdmitUnauthenticated(c, connectionBytes)
+	if err == nil && needsToken {
+		time.AfterFunc(c.server.arrivalTimeout, c.dropIfUnauthenticated)
+	}
+	return err
+}
+
+// logIn is called for each call that has a right token, or needs none.
+func (c *conn) logIn() {
+	if !c.loggedIn.Swap(true) {
+		c.server.service.shared.Authenticated(c)
+	}
+}
+
+func (c *conn) dropIfUnauthenticated() {
+	if !c.loggedIn.Load() && !c.account.Closed() {
+		c.drop("it has made no call with a right token")
+	}
+}
+
+// Evict implements service.Evictable.
+func (c *conn) Evict() (client string) {
+	go c.Close()
+	return c.client
+}
