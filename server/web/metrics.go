@@ -7,6 +7,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
+	dto "github.com/prometheus/client_model/go"
 	"golang.org/x/sync/semaphore"
 
 	"rlserver/engine"
@@ -20,8 +21,7 @@ const maxScrapes = 8
 
 // metricsHandler asks rulesShownTo which rules each request gets the series of.
 func metricsHandler(source func() Source, rulesShownTo func(*http.Request) ruleFilter) http.Handler {
-	process := prometheus.NewRegistry()
-	process.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	goRuntime, process := collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{})
 	scrapes := semaphore.NewWeighted(maxScrapes)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if !scrapes.TryAcquire(1) {
@@ -29,56 +29,59 @@ func metricsHandler(source func() Source, rulesShownTo func(*http.Request) ruleF
 			return
 		}
 		defer scrapes.Release(1)
-		own := prometheus.NewRegistry()
-		own.MustRegister(collector{source, rulesShownTo(r)})
-		promhttp.HandlerFor(prometheus.Gatherers{own, process}, promhttp.HandlerOpts{}).ServeHTTP(w, r)
+		status, registry := source().Status(), prometheus.NewRegistry()
+		registry.MustRegister(collector{&status}, goRuntime, process)
+		gather := func() ([]*dto.MetricFamily, error) {
+			families, err := registry.Gather()
+			return appendRuleDecisions(families, status.Rules, rulesShownTo(r)), err
+		}
+		promhttp.HandlerFor(prometheus.GathererFunc(gather), promhttp.HandlerOpts{}).ServeHTTP(w, r)
 	})
 }
 
 // A collector turns one Status into one scrape. The server keeps its own counts,
 // so that a decision pays nothing for Prometheus.
-type collector struct {
-	source    func() Source
-	showsRule ruleFilter
-}
+type collector struct{ status *service.Status }
 
 // Describe sends nothing, which makes the collector unchecked: the metrics that
 // there are depend on the flags, and on whether the keys are loaded.
 func (collector) Describe(chan<- *prometheus.Desc) {}
 
 func (c collector) Collect(metrics chan<- prometheus.Metric) {
-	s, out := c.source().Status(), scrape(metrics)
+	s, out := c.status, scrape(metrics)
 	out.gauge("build_info", "Always 1; the labels tell the build.", "version", "goversion")(1, s.Version, runtime.Version())
-	out.gauge("loading", "Whether the keys are still being loaded.").flag(isLoading(&s))
+	out.gauge("loading", "Whether the keys are still being loaded.").flag(isLoading(s))
 	out.gauge("ready", "Whether commands on keys can run.").flag(s.NotReady == nil)
-	if isLoading(&s) {
+	if isLoading(s) {
 		return
 	}
 	out.gauge("clock_doubt_seconds", "How far the wall clock is ahead of the date that is believed; 0 while they agree.")(s.ClockDoubt.Seconds())
-	out.decisions(&s)
+	out.decisions(s)
 	out.latency(&s.Latency)
-	out.keys(&s)
-	out.clients(&s)
+	out.keys(s)
+	out.clients(s)
 	out.access(&s.Denied)
-	out.files(&s)
+	out.files(s)
 	if s.Disk != nil {
-		out.persistence(&s)
+		out.persistence(s)
 	}
 	if s.Disk != nil || s.Cluster != nil {
-		out.backups(&s)
+		out.backups(s)
 	}
 	if s.Cluster != nil {
 		out.cluster(s.Cluster)
 	}
 	if s.Rules != nil {
-		out.rules(&s, c.showsRule)
+		out.rules(s)
 	}
 }
 
 func (out scrape) decisions(s *service.Status) {
 	decisions := out.counter("decisions_total", "Decisions, other than peeks.", "algorithm", "result")
 	for algorithm, outcomes := range &s.Keys.Decisions {
-		decisions.byResult(outcomes, limit.Algorithm(algorithm).String())
+		for i, count := range countsByResult(outcomes) {
+			decisions(count, limit.Algorithm(algorithm).String(), resultNames[i])
+		}
 	}
 }
 
@@ -153,15 +156,9 @@ func (out scrape) files(s *service.Status) {
 	}
 }
 
-func (out scrape) rules(s *service.Status, shown ruleFilter) {
+func (out scrape) rules(s *service.Status) {
 	out.gauge("rules", "Rules in force.")(float64(len(s.Rules)))
 	out.gauge("rules_file_in_force", "Whether this node's rules file, as it is now, is good.").flag(s.RulesErr == nil)
-	decisions := out.counter("rule_decisions_total", "Decisions of RL.CHECK, for the rules that have made any.", "rule", "result")
-	for _, rule := range s.Rules {
-		if decided := rule.Outcomes(); decided != (engine.Outcomes{}) && shown(rule.Pattern) {
-			decisions.byResult(decided, visible(rule.Pattern))
-		}
-	}
 }
 
 // A scrape is where metrics go.
@@ -193,11 +190,11 @@ func (send family) flag(on bool, labels ...string) {
 	}
 }
 
-// byResult is for a family with two labels, of which the second is the result.
-func (send family) byResult(o engine.Outcomes, label string) {
-	send(float64(o.Admitted), label, "admitted")
-	send(float64(o.Refused), label, "refused")
-	send(float64(o.WouldRefuse), label, "would_refuse")
+// resultNames are the values of the label "result", in the order of countsByResult.
+var resultNames = [...]string{"admitted", "refused", "would_refuse"}
+
+func countsByResult(o engine.Outcomes) [len(resultNames)]float64 {
+	return [...]float64{float64(o.Admitted), float64(o.Refused), float64(o.WouldRefuse)}
 }
 
 func describe(name, help string, labels ...string) *prometheus.Desc {

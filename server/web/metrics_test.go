@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus/testutil"
+	"github.com/prometheus/client_golang/prometheus/testutil/promlint"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -86,8 +86,8 @@ func TestANodeTellsOfAFailedBackup(t *testing.T) {
 }
 
 func TestOnlyRulesThatHaveDecidedHaveSeries(t *testing.T) {
-	c := collector{showing(busySource(t), Config{}).current, everyRule}
-	assert.Equal(t, 3, testutil.CollectAndCount(c, "rlserver_rule_decisions_total"))
+	scraped := get(showing(busySource(t), Config{}), "/metrics").Body.String()
+	assert.Equal(t, 3, strings.Count(scraped, "\nrlserver_rule_decisions_total{"))
 }
 
 func TestWhatIsOffHasNoMetrics(t *testing.T) {
@@ -106,7 +106,7 @@ func TestALoadingServerClaimsNoCounts(t *testing.T) {
 }
 
 func TestMetricsFollowPrometheusConventions(t *testing.T) {
-	problems, err := testutil.CollectAndLint(collector{showing(busySource(t), Config{}).current, everyRule})
+	problems, err := promlint.New(get(showing(busySource(t), Config{}), "/metrics").Body).Lint()
 	require.NoError(t, err)
 	assert.Empty(t, problems)
 }
