@@ -84,6 +84,12 @@ func (c *conn) abort() {
 	c.account.Close()
 }
 
+// Evict implements service.Evictable.
+func (c *conn) Evict() (client string) {
+	c.socket.Abort()
+	return c.RemoteAddr()
+}
+
 func (c *conn) dropHoarder() {
 	c.server.service.Warnings.Warn("dropped a client that held memory which others needed: raise --maxmemory", "client", c.RemoteAddr())
 	c.socket.Abort()
@@ -169,7 +175,10 @@ func (c *conn) Received(n int) error {
 func (c *conn) updateDeadline() error {
 	var deadline time.Time
 	if c.session.Authenticated() {
-		c.authBy = time.Time{}
+		if !c.authBy.IsZero() {
+			c.authBy = time.Time{}
+			c.server.service.Authenticated(c)
+		}
 		if c.in.Partial() {
 			deadline = time.Now().Add(c.server.config.StallTimeout)
 		}

@@ -82,26 +82,32 @@ func (s *Server) admit(nc net.Conn, tlsConfig *tls.Config) error {
 	if err != nil {
 		return errors.Join(err, nc.Close())
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.closing {
-		return c.socket.Close()
-	}
 	bytes := int64(service.PlainConnectionBytes)
 	if tlsConfig != nil {
 		bytes = service.TLSConnectionBytes
 	}
-	if err := s.service.Admit(bytes); err != nil {
+	if tlsConfig == nil && s.service.Users.Anonymous() != nil {
+		err = s.service.Admit(bytes)
+	} else {
+		err = s.service.AdmitUnauthenticated(c, bytes)
+	}
+	if err != nil {
 		if tlsConfig == nil {
 			_, _ = c.socket.Write([]byte("-ERR " + err.Error() + "\r\n")) // as a courtesy
 		}
+		return c.socket.Close()
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.closing {
+		s.service.LeaveEvictable(c, bytes)
 		return c.socket.Close()
 	}
 	c.open()
 	s.conns[c] = struct{}{}
 	s.running.Go(func() {
 		c.serve()
-		s.service.Leave(bytes)
+		s.service.LeaveEvictable(c, bytes)
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		delete(s.conns, c)
