@@ -21,7 +21,7 @@ func TestRecipesGiveTheRepliesShown(t *testing.T) {
 	page, err := os.ReadFile("../docs/recipes.md")
 	require.NoError(t, err)
 	recipes := strings.Split(string(page), "\n## ")[1:]
-	require.Len(t, recipes, 8)
+	require.Len(t, recipes, 9)
 	for _, recipe := range recipes {
 		name, _, _ := strings.Cut(recipe, "\n")
 		t.Run(name, func(t *testing.T) {
