@@ -14,6 +14,7 @@ import (
 	"github.com/redis/go-redis/v9"
 	"github.com/redis/go-redis/v9/logging"
 
+	"rlserver/internal/maxclients"
 	"rlserver/internal/redisurl"
 )
 
@@ -65,6 +66,7 @@ func (o *connectOptions) connectWith(ctx context.Context, settingsOf func(url st
 		return nil, err
 	}
 	client := redis.NewClient(settings)
+	client.AddHook(maxclients.Hook{})
 	// A user who may not PING has been let in all the same.
 	if err := client.Ping(ctx).Err(); err != nil && !redis.HasErrorPrefix(err, "NOPERM") {
 		return nil, errors.Join(fmt.Errorf("connecting to %s: %w", settings.Addr, err), client.Close())
