@@ -44,6 +44,9 @@ func (s *Shard) HasVote() bool {
 // InMembership reports whether the node has its own copy of the membership, with itself in it.
 func (n *Node) InMembership() bool { return hasNode(n.report().Membership, n.self.Load().ID) }
 
+// Balancing reports whether the node expects a shard to change leader, to even out the nodes.
+func (n *Node) Balancing() bool { return len(n.layout().balancingTransfers()) > 0 }
+
 func (n *Node) ClusterID() string { return n.self.Load().Cluster }
 
 // Loaded returns the index of the last change set that this node's copy has applied.

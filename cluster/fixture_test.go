@@ -214,13 +214,14 @@ func (f *fixture) follower() *node {
 	return slices.DeleteFunc(f.running(), func(n *node) bool { return n == leader })[0]
 }
 
-// settle waits until every running node sees every shard with three copies that are up to date.
+// settle waits until every running node sees every shard with three copies that are up to date,
+// and the leaders spread. What only a leader keeps, such as a scan, is lost when one moves.
 func (f *fixture) settle() {
 	f.t.Helper()
 	f.eventually(func() bool {
 		return !slices.ContainsFunc(f.running(), func(n *node) bool {
 			view := n.View()
-			return view.Moving || view.Problem != "" || slices.ContainsFunc(view.Shards, func(s slotmap.ShardView) bool {
+			return view.Moving || n.Balancing() || view.Problem != "" || slices.ContainsFunc(view.Shards, func(s slotmap.ShardView) bool {
 				return slices.ContainsFunc(s.Copies, func(c slotmap.CopyView) bool { return !c.Up || c.Lag > 100 || c.Applied == 0 })
 			})
 		})

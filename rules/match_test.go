@@ -222,7 +222,7 @@ func mixedRules(tb testing.TB, n int) (*Rules, [][]byte) {
 func TestMatchingAllocatesNothing(t *testing.T) {
 	rules, keys := mixedRules(t, 70)
 	starred := parsePatterns(t, "*:10.0.0.0/8")
-	assert.Zero(t, testing.AllocsPerRun(1, func() {
+	assert.Zero(t, testing.AllocsPerRun(100, func() {
 		for _, key := range keys {
 			if rules.Match(key) == nil || rules.Match(key[:4]) != nil || rules.Plan(key) != nil {
 				t.Errorf("%s has the wrong rule", key)

@@ -59,10 +59,10 @@ func floodOfABusyApplication(t *testing.T, p *process, limiter func(client.Optio
 // call. The server, which was holding the call up, resumes just after it.
 func applicationStopped(t *testing.T, p *process, limiter func(client.Options) *client.Limiter) {
 	p.start()
-	l := limiter(client.Options{Timeout: 2 * brief})
+	l := limiter(client.Options{Timeout: 4 * brief})
 	served(t, l, "k")
 	p.pause()
-	const script = `sleep 0.1; kill -STOP $0; sleep 0.6; kill -CONT $0; sleep 0.02; kill -CONT $1`
+	const script = `sleep 0.1; kill -STOP $0; sleep 1.1; kill -CONT $0; sleep 0.02; kill -CONT $1`
 	stopper := exec.CommandContext(t.Context(), "sh", "-c", script, strconv.Itoa(os.Getpid()), strconv.Itoa(p.Cmd.Process.Pid))
 	require.NoError(t, stopper.Start())
 	assert.NoError(t, allow(t, l, "k").Cause)

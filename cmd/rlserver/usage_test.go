@@ -176,7 +176,7 @@ func TestUsageOfAClusterIsWholeOrFails(t *testing.T) {
 		for _, leader := range leaders.FindAllString(c.Do("INFO cluster"), -1) {
 			distinct[leader] = true
 		}
-		return len(distinct) == 3 && c.Do("DBSIZE") == "0"
+		return len(distinct) == 3 && !distinct["leader=none"] && c.Do("DBSIZE") == "0"
 	}, resptest.Patience, 20*time.Millisecond, "each node should lead one shard")
 	conn := connectTo(t, ports[0])
 	chargeManyKeys(t, conn)
