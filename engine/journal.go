@@ -10,7 +10,7 @@ type journal struct {
 	marks   []mark // one for each call of undoably that is under way
 	keys    []oldKey
 	bytes   []byte    // the names and values in keys
-	objects *undo.Log // for the values that change in place
+	objects undo.Log // for the values that change in place
 	then    []func()
 }
 
@@ -30,7 +30,10 @@ type oldKey struct {
 // undoably calls act, and rolls its changes back if it returns false or panics.
 // The outermost call also rolls back, with ErrFull, if they exceed the memory cap.
 func (tx *Tx) undoably(act func() (keep bool)) (err error) {
-	j, db, keep := &tx.journal, tx.db, false
+	if tx.journal == nil {
+		tx.journal = new(journal)
+	}
+	j, db, keep := tx.journal, tx.db, false
 	outermost := !j.open()
 	if outermost {
 		tx.grown = growth{}
@@ -66,7 +69,7 @@ func (tx *Tx) Then(f func()) {
 }
 
 func (tx *Tx) rollBack(to mark) {
-	j := &tx.journal
+	j := tx.journal
 	j.objects.BackTo(to.objects)
 	for i := len(j.keys) - 1; i >= to.keys; i-- {
 		old := &j.keys[i]
@@ -89,14 +92,15 @@ func (tx *Tx) rollBack(to mark) {
 	j.keys, j.then = j.keys[:to.keys], j.then[:to.then]
 }
 
-func (j *journal) open() bool { return len(j.marks) > 0 }
+// open reports whether changes are being recorded. Like undo, it may be called on nil.
+func (j *journal) open() bool { return j != nil && len(j.marks) > 0 }
 
 // undo returns the log for changes made in place, or nil if they cannot be rolled back.
 func (j *journal) undo() *undo.Log {
 	if !j.open() {
 		return nil
 	}
-	return j.objects
+	return &j.objects
 }
 
 // save records the key in s, before it changes.

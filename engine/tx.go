@@ -7,7 +7,6 @@ import (
 
 	"rlserver/engine/collection"
 	"rlserver/engine/internal/store"
-	"rlserver/engine/internal/undo"
 	"rlserver/engine/limit"
 )
 
@@ -58,7 +57,7 @@ type Tx struct {
 	epoch int64 // of the Feed, if this Run may use several stripes
 	grown growth
 
-	journal    journal
+	journal    *journal // nil until it is needed
 	watches    map[watchID]watch
 	watchLocks Locks
 
@@ -86,7 +85,7 @@ func (tx *Tx) buffers() *extraBuffers {
 
 // NewTx returns a Tx on database 0.
 func (e *Engine) NewTx() *Tx {
-	return &Tx{engine: e, counterCell: uint8(e.txsMade.Add(1)), journal: journal{objects: new(undo.Log)}}
+	return &Tx{engine: e, counterCell: uint8(e.txsMade.Add(1))}
 }
 
 // Engine returns the engine whose keys tx uses.

@@ -128,7 +128,9 @@ func (s *Set) settle(name string, costs []Cost, final bool, now int64) (known, c
 	for rest := named; rest != 0; rest &= rest - 1 {
 		switch target := bits.TrailingZeros64(rest); {
 		case more[target] > 0:
+			before := len(t.charges)
 			t.charges, counted = s.chargeMore(t.charges, target, more[target], now), true
+			s.tokens.targets[target].charges += int64(len(t.charges) - before)
 		case more[target] < 0:
 			s.refund(t.charges, target, -more[target], now)
 		}
@@ -138,7 +140,7 @@ func (s *Set) settle(name string, costs []Cost, final bool, now int64) (known, c
 	if t.noTTL {
 		t.keepUntil = max(t.keepUntil, now+graceMs)
 	}
-	s.tokens.put(&place, &t, s.back)
+	s.tokens.write(&place, &t, s.back)
 	s.tokens.noteDue(t.dueTimes(now))
 	s.dropEnded(now)
 	return true, counted, nil

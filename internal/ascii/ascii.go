@@ -4,6 +4,9 @@ package ascii
 
 import "strconv"
 
+// caseBit is set in a lower-case letter, and clear in its capital.
+const caseBit = 'a' - 'A'
+
 // Is reports whether word is name in any letter case. Unlike bytes.EqualFold
 // it folds only ASCII, so the Kelvin sign is no K.
 func Is(word []byte, name string) bool {
@@ -11,7 +14,7 @@ func Is(word []byte, name string) bool {
 		return false
 	}
 	for i, c := range word {
-		if lower(c) != lower(name[i]) {
+		if diff := c ^ name[i]; diff != 0 && (diff != caseBit || (c|caseBit)-'a' >= 26) {
 			return false
 		}
 	}
@@ -28,7 +31,7 @@ func AppendLower(b, word []byte) []byte {
 
 func lower(c byte) byte {
 	if c-'A' < 26 {
-		return c + 'a' - 'A'
+		return c | caseBit
 	}
 	return c
 }

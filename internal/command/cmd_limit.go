@@ -3,6 +3,7 @@ package command
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 
@@ -101,7 +102,8 @@ func parseGroup(g *limiter.Group, keys []engine.Key, args [][]byte) error {
 		if words, rest, more = limit.CutPart(rest); len(words) < 4 {
 			return fmt.Errorf("limit %d needs a key, an algorithm, a limit and a window", i+1)
 		}
-		g.Parts = append(g.Parts, engine.Part{Key: keys[i]})
+		g.Parts = slices.Grow(g.Parts, 1)[:i+1] // in place, as a Part is slow to copy
+		g.Parts[i].Key = keys[i]
 		if err := g.Parts[i].ParseNamed(words[1:]); err != nil {
 			return fmt.Errorf("in limit %d, %w", i+1, cmp.Or(missingAnd(words), err))
 		}
