@@ -96,6 +96,12 @@ type keySearch struct {
 	ends  []int
 }
 
+// scanBuffers have room for the names that a SCAN with no COUNT usually finds.
+type scanBuffers struct {
+	names [384]byte
+	ends  [16]int
+}
+
 // run gathers the names. If there is no memory for them it only measures them, so
 // that the command can wait for that much and run again.
 func (s *keySearch) run(c *Context, cursor uint64) (uint64, error) {
@@ -107,7 +113,10 @@ func (s *keySearch) run(c *Context, cursor uint64) (uint64, error) {
 	if c.atomic { // it has every lock, so no other search is running
 		claimed = math.MaxInt
 	}
-	s.names, s.ends = make([]byte, 0, 256), make([]int, 0, 16) // enough for a usual SCAN
+	if c.reused().scan == nil {
+		c.requests.scan = new(scanBuffers)
+	}
+	s.names, s.ends = c.requests.scan.names[:0], c.requests.scan.ends[:0]
 	seesAll := c.user.SeesAllKeys()
 	cursor = c.tx.Scan(cursor, int(min(s.count, math.MaxInt)), func(key []byte, t engine.Type) bool {
 		// The pattern is never tried on another user's key, since the time that it took would tell of the name.

@@ -60,10 +60,11 @@ type Context struct {
 	digitBuffer [40]byte
 }
 
-// requests are the limiter's requests, which a Context uses again for each command.
+// requests are the limiter's requests, and other buffers, which a Context uses again for each command.
 type requests struct {
 	group limiter.Group
 	check limiter.Check
+	scan  *scanBuffers // nil until it is needed
 	// across is the call whose across is running.
 	across *acrossCall
 }
