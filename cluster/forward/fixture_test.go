@@ -134,6 +134,16 @@ func (h *host) breakLinks() {
 	}
 }
 
+// leads counts the shards that the host leads.
+func (h *host) leads() (shards int) {
+	for _, shard := range h.node.Shards() {
+		if shard.Run(func() {}) != nil {
+			shards++
+		}
+	}
+	return shards
+}
+
 func (h *host) linkCount() int {
 	h.mu.RLock()
 	defer h.mu.RUnlock()

@@ -2,6 +2,7 @@ package forward
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -16,6 +17,9 @@ func TestOneConnectionCarriesEveryClientAndShardInOrder(t *testing.T) {
 	t.Parallel()
 	const shards, clients, batches = 6, 40, 5
 	f := newFixture(t, shards)
+	f.eventually(func() bool { // at first, one node may lead them all
+		return !slices.ContainsFunc(f.hosts, func(h *host) bool { return h.leads() != shards/len(f.hosts) })
+	}, "the leaders do not spread")
 	via := f.hosts[0]
 	var running sync.WaitGroup
 	for client := range clients {
