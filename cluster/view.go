@@ -53,7 +53,8 @@ func (n *Node) View() slotmap.View {
 	for _, m := range membership {
 		describe(m)
 	}
-	for i, shard := range n.Shards() {
+	// The node may have entered a cluster since the layout was made, which then has no shards.
+	for i, shard := range n.Shards()[:len(l.shards)] {
 		view.Shards = append(view.Shards, shard.view(l, describe))
 		view.Shards[i].FirstSlot, view.Shards[i].LastSlot = slotmap.FirstSlot(i, self.Shards), slotmap.FirstSlot(i+1, self.Shards)-1
 	}
