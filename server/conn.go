@@ -55,6 +55,18 @@ func newConn(s *Server, nc net.Conn, tlsConfig *tls.Config) (c *conn, err error)
 func (c *conn) open() {
 	c.authBy = time.Now().Add(c.server.config.HandshakeTimeout)
 	c.pipeline = newPipeline(c.server, c, c.account)
+	c.onLogin = c.keepPlace
+}
+
+var errEvicted = errors.New("the connection was evicted before it authenticated")
+
+// keepPlace saves a client that has authenticated from eviction. If it is too late
+// for that, the client's commands must not run: it would never see their replies.
+func (c *conn) keepPlace() error {
+	if evicted := c.server.service.Authenticated(c); evicted {
+		return errEvicted
+	}
+	return nil
 }
 
 // serve runs the connection until it ends.
@@ -108,6 +120,9 @@ func (c *conn) handshake() error {
 			}
 			return fmt.Errorf("%w: %w", errHandshake, err)
 		}
+	}
+	if err := c.noteLogin(); err != nil { // the server may need no password
+		return err
 	}
 	return c.updateDeadline()
 }
@@ -175,10 +190,7 @@ func (c *conn) Received(n int) error {
 func (c *conn) updateDeadline() error {
 	var deadline time.Time
 	if c.session.Authenticated() {
-		if !c.authBy.IsZero() {
-			c.authBy = time.Time{}
-			c.server.service.Authenticated(c)
-		}
+		c.authBy = time.Time{}
 		if c.in.Partial() {
 			deadline = time.Now().Add(c.server.config.StallTimeout)
 		}

@@ -13,10 +13,13 @@ import (
 type pipeline struct {
 	in      resp.Reader
 	session *command.Session
+	// onLogin, if not nil, is called once: when the client has first authenticated, and
+	// before its next command runs. An error ends the connection.
+	onLogin func() error
 }
 
 func newPipeline(s *Server, client command.Client, account *budget.Account) pipeline {
-	return pipeline{resp.Reader{Memory: account.NewClaim()}, s.service.Commands.NewSession(client, account)}
+	return pipeline{in: resp.Reader{Memory: account.NewClaim()}, session: s.service.Commands.NewSession(client, account)}
 }
 
 // release ends the session, and gives back all memory.
@@ -40,6 +43,9 @@ func (p *pipeline) run(n int, now engine.Instant) (err error) {
 		var readErr error
 		more, readErr = p.read()
 		err = p.session.Run(now)
+		if err == nil && p.onLogin != nil {
+			err = p.noteLogin()
+		}
 		if err == nil && readErr != nil {
 			p.session.Fail(readErr)
 			err = readErr
@@ -49,6 +55,16 @@ func (p *pipeline) run(n int, now engine.Instant) (err error) {
 		p.session.Forget()
 	}
 	return cmp.Or(err, p.session.Flush())
+}
+
+// noteLogin calls onLogin, which is not nil, if the client has authenticated.
+func (p *pipeline) noteLogin() error {
+	if !p.session.Authenticated() {
+		return nil
+	}
+	onLogin := p.onLogin
+	p.onLogin = nil
+	return onLogin()
 }
 
 // read gives the session the next few commands, and reports whether there may be
@@ -61,7 +77,7 @@ func (p *pipeline) read() (more bool, err error) {
 		if args == nil {
 			return false, err
 		}
-		// A command from a client that has not authenticated may change the limits for the next.
+		// Until a client has authenticated, its commands run one at a time, since any may be its AUTH.
 		if p.session.Add(args) || limits == &unauthenticatedLimits {
 			return p.in.Partial(), nil
 		}

@@ -37,7 +37,7 @@ func (s *Service) beyondReserve(bytes int64) int64 {
 // unauthenticated ones, and fails if that is not enough. Leave must follow, with the same number.
 func (s *Service) Admit(bytes int64) error { return s.admit(nil, bytes) }
 
-// admit is AdmitUnauthenticated, or with a nil conn, Admit.
+// admit does the work of AdmitUnauthenticated, and of Admit, for which conn is nil.
 func (s *Service) admit(conn Evictable, bytes int64) error {
 	c := &s.clients
 	c.mu.Lock()
@@ -64,7 +64,8 @@ func (s *Service) admit(conn Evictable, bytes int64) error {
 	return nil
 }
 
-// take counts a connection, or returns the flag that leaves no room for it. It and give are called with s.clients.mu held.
+// take counts a connection, or else returns the name of the command-line flag that leaves no
+// room for it. It is called with s.clients.mu held.
 func (s *Service) take(bytes int64) (flag string) {
 	c := &s.clients
 	switch fromKeys := s.beyondReserve(c.bytes+bytes) - s.beyondReserve(c.bytes); {
@@ -77,6 +78,7 @@ func (s *Service) take(bytes int64) (flag string) {
 	return ""
 }
 
+// give undoes take. It is called with s.clients.mu held.
 func (s *Service) give(bytes int64) {
 	c := &s.clients
 	s.engine.Memory().Give(s.beyondReserve(c.bytes) - s.beyondReserve(c.bytes-bytes))

@@ -5,8 +5,8 @@ import (
 	"time"
 )
 
-// LoginGrace is the time that a connection has to authenticate while there is no room for
-// the next. It is well under the time for which a proxy waits.
+// LoginGrace is how long a new connection has to authenticate before another unauthenticated
+// one may take its place. The newer one waits meanwhile, so this is well under a proxy's timeout.
 const LoginGrace = 100 * time.Millisecond
 
 // An Evictable is a connection that may have to make way for another.
@@ -16,13 +16,14 @@ type Evictable interface {
 }
 
 // unauthenticated has the connections that count as clients, but have shown no password yet.
-// They are known here alone, so that a connection spends no memory on this once it has.
+// The queue is kept here and not in the connections, so those that have logged in spend no memory on it.
 type unauthenticated struct {
 	queue list.List // of *place, oldest first
 	// byConn has nil for a connection that has been evicted, and has not left yet.
 	byConn map[Evictable]*list.Element
 }
 
+// A place is a connection's entry in the queue.
 type place struct {
 	conn  Evictable
 	bytes int64
@@ -55,17 +56,17 @@ func (u *unauthenticated) oldest() *place {
 
 // AdmitUnauthenticated is Admit for a connection that has yet to show a password or a
 // certificate. Until Authenticated is called, it may be evicted to make room, so those who
-// have no password keep nobody out. It evicts no other before that has had its LoginGrace.
-// LeaveEvictable must follow.
+// have no password keep nobody out. If there is no room, it waits until the oldest
+// such connection has had its LoginGrace. LeaveEvictable must follow.
 func (s *Service) AdmitUnauthenticated(conn Evictable, bytes int64) error {
 	return s.admit(conn, bytes)
 }
 
-// Authenticated keeps a connection from being evicted from now on.
-func (s *Service) Authenticated(conn Evictable) {
+// Authenticated keeps a connection from being evicted from now on, and reports whether it already has been.
+func (s *Service) Authenticated(conn Evictable) (evicted bool) {
 	s.clients.mu.Lock()
 	defer s.clients.mu.Unlock()
-	s.clients.unauthenticated.remove(conn)
+	return s.clients.unauthenticated.remove(conn)
 }
 
 // LeaveEvictable is Leave for a connection that may have been evicted.
@@ -79,7 +80,7 @@ func (s *Service) LeaveEvictable(conn Evictable, bytes int64) {
 	}
 }
 
-// evict is called with s.clients.mu held.
+// evict closes a connection, and gives back its room at once. It is called with s.clients.mu held.
 func (s *Service) evict(p *place) {
 	u := &s.clients.unauthenticated
 	u.remove(p.conn)
