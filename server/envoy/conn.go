@@ -6,6 +6,7 @@ import (
 	"runtime"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"google.golang.org/grpc/peer"
 
@@ -54,6 +55,8 @@ type conn struct {
 	waiting []*arrival
 	// sweeping is set while a sweep is scheduled.
 	sweeping bool
+	// loginTimer runs dropIfUnauthenticated. It is nil if no token is needed.
+	loginTimer *time.Timer
 }
 
 // A connAddr lets a handler find its conn, since grpc-go tells it only the addresses.
@@ -123,7 +126,12 @@ func (c *conn) change(edit func()) {
 
 // Close also ends a Read that is waiting for memory.
 func (c *conn) Close() error {
-	c.change(c.account.Close)
+	c.change(func() {
+		c.account.Close()
+		if c.loginTimer != nil {
+			c.loginTimer.Stop() // or it would keep c in memory, which nothing counts
+		}
+	})
 	defer c.leave.Do(func() { c.server.service.shared.LeaveEvictable(c, connectionBytes) })
 	return c.Conn.Close()
 }

@@ -113,11 +113,10 @@ func (s *Server) Shutdown(ctx context.Context) error {
 func (s *Server) shouldRateLimit(_ any, stream grpc.ServerStream) error {
 	ctx := stream.Context()
 	conn := connOf(ctx)
-	user, err := s.service.login(header(ctx, tokenHeader), header(ctx, "authorization"), func() string { return conn.client })
+	user, err := conn.logIn(ctx)
 	if err != nil {
 		return grpcstatus.Error(codes.Unauthenticated, err.Error())
 	}
-	conn.logIn()
 	c := calls.Get().(*call)
 	defer c.release()
 	defer conn.finish()

@@ -52,8 +52,12 @@ func (s *Server) isStopping() bool {
 func receiveName(stream grpc.ServerStream) (string, error) {
 	c := calls.Get().(*call)
 	defer c.release()
-	conn := connOf(stream.Context())
+	ctx := stream.Context()
+	conn := connOf(ctx)
 	defer conn.finish()
+	if header(ctx, tokenHeader) != "" || header(ctx, "authorization") != "" {
+		_, _ = conn.logIn(ctx) // a probe needs no token, but one that has a right one keeps its connection
+	}
 	if err := conn.receive(stream, c); err != nil {
 		return "", err
 	}

@@ -1,8 +1,11 @@
 package envoy
 
 import (
+	"context"
 	"net"
 	"time"
+
+	"rlserver/internal/acl"
 )
 
 // A listener makes conns, which count as clients. It closes at once those for which there is no room.
@@ -35,16 +38,21 @@ func (c *conn) admit() error {
 	}
 	err := shared.AdmitUnauthenticated(c, connectionBytes)
 	if err == nil && needsToken {
-		time.AfterFunc(c.server.arrivalTimeout, c.dropIfUnauthenticated)
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.loginTimer = time.AfterFunc(c.server.arrivalTimeout, c.dropIfUnauthenticated)
 	}
 	return err
 }
 
-// logIn is called for each call that has a right token, or needs none.
-func (c *conn) logIn() {
-	if !c.loggedIn.Swap(true) {
-		c.server.service.shared.Authenticated(c)
+// logIn returns the user of one of the connection's calls. After a call that has a right
+// token, or needs none, the connection cannot be evicted.
+func (c *conn) logIn(ctx context.Context) (*acl.User, error) {
+	user, err := c.server.service.login(header(ctx, tokenHeader), header(ctx, "authorization"), func() string { return c.client })
+	if err == nil && !c.loggedIn.Swap(true) {
+		c.server.service.shared.Authenticated(c) // if that is too late the call still counts, as Envoy admits its request
 	}
+	return user, err
 }
 
 func (c *conn) dropIfUnauthenticated() {
