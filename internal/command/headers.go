@@ -39,7 +39,7 @@ func (c *Context) writeHeaders(r *limiter.Check) {
 	c.out.Int(status)
 	c.out.Map(count)
 	if canRetry {
-		c.header(limitheader.RetryAfter, "", limitheader.SecondsUp(time.Duration(r.LikelyWaitMs())*time.Millisecond))
+		c.header(limitheader.RetryAfter, "", limitheader.SecondsUp(limitheader.Wait(r.LikelyWaitMs())))
 	}
 	for _, g := range groups {
 		c.header(limitheader.Limit, g.suffix, g.tightest.Limit)

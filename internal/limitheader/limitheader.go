@@ -2,6 +2,7 @@
 package limitheader
 
 import (
+	"math"
 	"net/http"
 	"time"
 )
@@ -31,6 +32,12 @@ func (w *Writer) Set(h http.Header, spare *[1]string, limit, remaining int64, re
 // SetRetryAfter tells a caller who was refused how long to wait.
 func SetRetryAfter(h http.Header, wait time.Duration) {
 	h[RetryAfter] = []string{formatCount(SecondsUp(wait))}
+}
+
+// Wait turns milliseconds into a Duration. A vast bucket that refills slowly can name
+// a wait too long for one, which becomes the longest that fits: about 292 years.
+func Wait(ms int64) time.Duration {
+	return time.Duration(min(ms, math.MaxInt64/int64(time.Millisecond))) * time.Millisecond
 }
 
 // SecondsUp rounds up, as a caller who comes back early is refused again.

@@ -17,7 +17,6 @@ package forwardauth
 import (
 	"crypto/rand"
 	"errors"
-	"math"
 	"net/http"
 	"slices"
 	"strings"
@@ -162,9 +161,8 @@ func (h *Handler) report(answer http.Header, verdict *limit.Decision) int {
 	if verdict.Allowed {
 		return http.StatusOK
 	}
-	const longestMs = math.MaxInt64 / int64(time.Millisecond)
 	if verdict.RetryAfterMs != limit.Never {
-		limitheader.SetRetryAfter(answer, time.Duration(min(verdict.RetryAfterMs, longestMs))*time.Millisecond)
+		limitheader.SetRetryAfter(answer, limitheader.Wait(verdict.RetryAfterMs))
 	}
 	return http.StatusTooManyRequests
 }
