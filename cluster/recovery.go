@@ -12,7 +12,8 @@ import (
 
 var errRecovering = errors.New("a shard had no leader, and has not committed anything since")
 
-// outage is problem, but it lasts until the recovery is confirmed.
+// outage returns why the node cannot serve, as problem does. After a problem has passed,
+// it returns errRecovering until awaitRecoveries has seen every shard commit.
 func (n *Node) outage() error {
 	err := n.problem()
 	if err == nil && n.recovering.Load() {

@@ -42,6 +42,7 @@ func tuneCollector(ctx context.Context, memoryCap int64, offHeap func() int64, m
 // heapLimit keeps the process within the room that it has. Left alone, Go lets its heap grow to twice what is live.
 func heapLimit(room, live, stacks int64) int64 {
 	// codeBytes is the part of the executable that is resident, as RssFile in /proc/PID/status.
+	// garbageBytes is the least garbage that may gather between two collections.
 	const codeBytes, garbageBytes = 32 << 20, 12 << 20
 	// A limit below what is in use would only have the collector run without a pause.
 	return max(room-codeBytes, live*9/8+stacks+garbageBytes)

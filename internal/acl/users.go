@@ -103,7 +103,7 @@ func (u *Users) LoginToken(token, client string) (*User, error) {
 // whose names fit, it takes the one whose password follows, or else the longest name.
 func (u *Users) SplitToken(token string) (name, password string, hasName bool) {
 	name, password, hasName = strings.Cut(token, ":")
-	longest := int(u.longestName.Load()) // so that a token full of colons takes no long time
+	longest := int(u.longestName.Load()) // bounds the look-ups for a token full of colons
 	for end := len(name) + 1; end < len(token) && end <= longest; end++ {
 		if token[end] != ':' || u.Find(token[:end]) == nil {
 			continue

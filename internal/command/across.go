@@ -20,8 +20,8 @@ type acrossCall struct {
 	err     error
 }
 
-// await is for a command's across. The request will be answered on whichever
-// shards that needs, and reply called if there is no error.
+// await is how a command's across handler hands over its request. The router answers
+// that later, on whichever shards it needs, and calls reply if there is no error.
 func (c *Context) await(r limiter.Request, reply func()) error {
 	a := c.reused().across
 	a.request, a.reply = r, reply

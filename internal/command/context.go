@@ -65,7 +65,7 @@ type requests struct {
 	group limiter.Group
 	check limiter.Check
 	scan  *scanBuffers // nil until it is needed
-	// across is the call whose across is running.
+	// across is the call that is being parsed by its command's across handler; see await.
 	across *acrossCall
 }
 
