@@ -39,7 +39,7 @@ type replica struct {
 	lastMembers    atomic.Pointer[parsedConfiguration]
 	lastLeader     atomic.Pointer[parsedMember]
 	changing       sync.Mutex // held to change the members
-	recentLoaded   []uint64   // GroupReport.Loaded at its last few ticks as leader; guarded by changing
+	recentLoaded   []uint64   // what loaded returned at its last few ticks as leader; guarded by changing
 	transferFailed atomic.Pointer[time.Time]
 	transferStuck  atomic.Bool // Raft takes no entries, as it is still trying to transfer leadership
 	transferTo     chan Member // to the goroutine that leads
