@@ -30,7 +30,7 @@ func (n *node) keysInBackup() int {
 func (f *fixture) setKeys(on *node, from, to, valueBytes int) {
 	c, value := on.dial(), strings.Repeat("x", valueBytes)
 	for i := from; i < to; i++ {
-		require.Equal(f.t, "+OK", f.do(c, fmt.Sprintf("SET key%d %s", i, value)))
+		f.write(c, "SET", fmt.Sprint("key", i), value)
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"os"
 	"runtime/pprof"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -308,4 +309,16 @@ func (f *fixture) do(c *resptest.Client, line string) (reply string) {
 		return len(reply) < 12 || reply[:12] != "-CLUSTERDOWN"
 	}, line)
 	return reply
+}
+
+// write sends a command that may safely run twice, until its outcome is known, and requires that
+// it succeeds. It is for loading a cluster, during which a busy machine may cause an election.
+func (f *fixture) write(c *resptest.Client, words ...string) {
+	f.t.Helper()
+	var reply resptest.Reply
+	f.eventually(func() bool {
+		reply = c.Call(words...)
+		return !strings.HasPrefix(reply.Text, "CLUSTERDOWN") && !strings.HasPrefix(reply.Text, "UNCERTAIN")
+	}, "no "+words[0]+" is confirmed")
+	require.NotEqual(f.t, byte('-'), reply.Kind, reply.Text)
 }

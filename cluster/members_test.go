@@ -92,7 +92,7 @@ func TestLogsAreCutAndALateNodeGetsASnapshot(t *testing.T) {
 	c := f.leader().dial()
 	const calls = 1000
 	for i := range calls {
-		require.Equal(t, "1", f.do(c, fmt.Sprintf("ZADD z %d %[1]d", i)))
+		f.write(c, "ZADD", "z", fmt.Sprint(i), fmt.Sprint(i))
 		c.Do(fmt.Sprintf("SET big %02000d", i))
 	}
 	for _, n := range f.nodes {

@@ -116,7 +116,7 @@ func TestAChangeOfLeaderEndsAScanAndAnExportButNotAnImport(t *testing.T) {
 	f.settle()
 	c := f.nodes[0].dial()
 	for i := range 20 {
-		require.Equal(t, "+OK", f.do(c, fmt.Sprint("SET ", i, " ", strings.Repeat("x", 50_000))))
+		f.write(c, "SET", fmt.Sprint(i), strings.Repeat("x", 50_000))
 	}
 	cursor := c.Call("SCAN", "0", "COUNT", "1").Items[0].Text
 

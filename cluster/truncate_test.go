@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 
 	"rlserver/cluster"
 )
@@ -28,7 +27,7 @@ func TestTheLogIsBoundedUnderLoadAndTruncatedWhenIdle(t *testing.T) {
 	leader, late := f.leader(), f.follower()
 	c, value := leader.dial(), strings.Repeat("x", valueBytes)
 	write := func() {
-		require.Equal(t, "+OK", f.do(c, "SET k "+value))
+		f.write(c, "SET", "k", value)
 	}
 	within := func(bytes int) func() bool {
 		return func() bool {
@@ -67,7 +66,7 @@ func TestALargeTransactionSpansEntriesAndSurvivesItsLeader(t *testing.T) {
 	for i := range keys {
 		words = append(words, fmt.Sprint(i), strings.Repeat(fmt.Sprint(i), 900_000))
 	}
-	require.Equal(t, "OK", leader.dial().Call(words...).Text)
+	f.write(leader.dial(), words...)
 	stats := leader.logStats()
 	assert.Greater(t, stats.Bytes, 4<<20)
 	assert.Less(t, stats.Largest, 1<<20+100)
