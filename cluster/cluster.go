@@ -265,6 +265,9 @@ func (n *Node) Ready() error {
 		return err
 	}
 	// A rolling restart goes on to the next node when this one is ready.
+	if !n.peers.allPolled() {
+		return errors.New("this node is looking for its peers")
+	}
 	l := n.layout()
 	if l.behind(n.self.Load().ID) || n.lacksEarlierWrites(l) {
 		return errors.New("this node is catching up with its peers")

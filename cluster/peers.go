@@ -25,6 +25,7 @@ type remote struct {
 	addr     string
 	report   atomic.Pointer[Report] // nil while it is down
 	lastSeen atomic.Pointer[Report] // kept while it is down
+	polled   atomic.Bool            // a poll has ended, so report says whether it is up
 	outbox   chan []wireMessage
 	stop     context.CancelFunc
 }
@@ -56,6 +57,16 @@ func (s *peerSet) keep(n *Node, addrs []string) {
 			p.stop()
 		}
 	}
+}
+
+// allPolled reports whether it is known of every peer if it is up. That takes at most silentAfter.
+func (s *peerSet) allPolled() bool {
+	for _, p := range s.all() {
+		if !p.polled.Load() {
+			return false
+		}
+	}
+	return true
 }
 
 func (s *peerSet) reportAt(addr string) *Report {
@@ -135,6 +146,7 @@ func (p *remote) poll(ctx context.Context, n *Node) {
 	complaint := "" // the last error that was logged
 	for range ticks(ctx) {
 		err := p.follow(ctx, n)
+		p.polled.Store(true)
 		if p.report.Swap(nil) != nil {
 			complaint = ""
 			n.news.Store(true)
@@ -170,6 +182,7 @@ func (p *remote) follow(ctx context.Context, n *Node) error {
 		n.introduce(ctx, p.addr, report)
 		p.lastSeen.Store(report)
 		last := p.report.Swap(report)
+		p.polled.Store(true)
 		if last == nil {
 			n.peerReachedAt.Store(new(time.Now()))
 			n.config.Logger.Info("reached a peer", "peer", p.addr)
