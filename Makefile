@@ -44,7 +44,7 @@ $(LINT):
 fuzz: # each target for FUZZTIME
 	@set -e; for dir in $$(go list -f '{{.Dir}}' ./...); do \
 		for target in $$(go test -list '^Fuzz' $$dir | grep '^Fuzz'); do \
-			go test -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 1s $$dir; \
+			go test -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 10x $$dir; \
 		done; \
 	done
 
