@@ -165,7 +165,7 @@ func (t *trial) connect(ctx context.Context, pipeline int, shape shape) error {
 	plan := load.Plan{
 		Port: cmp.Or(t.deployment.loadPort, process.Port), Connections: cmp.Or(shape.connections, connections),
 		Pipeline: cmp.Or(t.workload.pipeline, pipeline), SharesCore: process.SharesCore(),
-		Request:  request, NextKey: load.RandomKeys(hotKeys), Check: t.ledger.record, ConstantReply: t.workload.constantReply,
+		Request: request, NextKey: load.RandomKeys(hotKeys), Check: t.ledger.record, ConstantReply: t.workload.constantReply,
 	}
 	if shape.keys != nil {
 		plan.NextKey = shape.keys()

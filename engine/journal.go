@@ -9,7 +9,7 @@ import (
 type journal struct {
 	marks   []mark // one for each call of undoably that is under way
 	keys    []oldKey
-	bytes   []byte    // the names and values in keys
+	bytes   []byte   // the names and values in keys
 	objects undo.Log // for the values that change in place
 	then    []func()
 }
