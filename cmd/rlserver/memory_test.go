@@ -21,3 +21,14 @@ func TestTheDefaultCapLeavesHeadroomInASmallContainer(t *testing.T) {
 		assert.Equal(t, want, [2]int64{single.defaultCap(sizeMiB<<20) >> 20, node.defaultCap(sizeMiB<<20) >> 20}, "in %d MiB", sizeMiB)
 	}
 }
+
+func TestASizeIsReadAsPeopleWriteIt(t *testing.T) {
+	for _, text := range []string{"512mb", "512M", "512Mi", "512 MiB", "0.5Gi\r\n", "536870912"} {
+		var size byteSize
+		assert.NoError(t, size.UnmarshalText([]byte(text)), "%q", text)
+		assert.EqualValues(t, 512<<20, size, "%q", text)
+	}
+	for _, text := range []string{"512", "Mi", "-1gb", "lots"} {
+		assert.ErrorContains(t, new(byteSize).UnmarshalText([]byte(text)), "such as 256mb", "%q", text)
+	}
+}

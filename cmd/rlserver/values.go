@@ -69,7 +69,7 @@ func (p syncPolicy) String() string {
 type byteSize int64
 
 func (b *byteSize) UnmarshalText(text []byte) error {
-	size, err := units.RAMInBytes(tidy(text))
+	size, err := units.RAMInBytes(strings.TrimSuffix(tidy(text), "i")) // Kubernetes writes 512Mi
 	if *b = byteSize(size); err != nil || size != 0 && size < units.MiB {
 		return errors.New("want a size from 1mb up, such as 256mb or 2GB; or 0 for no cap")
 	}
