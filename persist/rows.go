@@ -17,9 +17,9 @@ var (
 	afterRows  = []byte("q")
 )
 
-// rowBytes bounds a row. Pebble makes several copies of each, and one chunk can
+// rowBytes bounds a row. Pebble makes several copies of each, as garbage, and one chunk can
 // hold a value of any size.
-const rowBytes = 512 << 10
+const rowBytes = 64 << 10
 
 // An ending is what ends with a row.
 type ending byte

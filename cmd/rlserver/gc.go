@@ -20,12 +20,14 @@ func tuneCollector(ctx context.Context, memoryCap int64, offHeap func() int64, m
 		return
 	}
 	samples := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/memory/classes/heap/stacks:bytes"}}
-	current := usualPercent
+	current, lastLive := usualPercent, int64(0)
 	for ticks := time.Tick(tuneEvery); ; {
 		metrics.Read(samples)
 		live, stacks := int64(samples[0].Value.Uint64()), int64(samples[1].Value.Uint64())
 		if setsLimit {
-			debug.SetMemoryLimit(heapLimit(memoryCap-offHeap(), live, stacks))
+			// The lesser of two samples, so that the buffers of one write to disk do not raise the limit.
+			debug.SetMemoryLimit(heapLimit(memoryCap-offHeap(), min(live, lastLive), stacks))
+			lastLive = live
 		}
 		if percent := gcPercent(live); setsPercent && percent != current {
 			debug.SetGCPercent(percent)
@@ -42,10 +44,11 @@ func tuneCollector(ctx context.Context, memoryCap int64, offHeap func() int64, m
 // heapLimit keeps the process within the room that it has. Left alone, Go lets its heap grow to twice what is live.
 func heapLimit(room, live, stacks int64) int64 {
 	// codeBytes is the part of the executable that is resident, as RssFile in /proc/PID/status.
+	// runtimeBytes is what Go counts toward the limit besides objects and stacks.
 	// garbageBytes is the least garbage that may gather between two collections.
-	const codeBytes, garbageBytes = 32 << 20, 12 << 20
+	const codeBytes, runtimeBytes, garbageBytes = 32 << 20, 8 << 20, 4 << 20
 	// A limit below what is in use would only have the collector run without a pause.
-	return max(room-codeBytes, live*9/8+stacks+garbageBytes)
+	return max(room-codeBytes, live+stacks+runtimeBytes+max(live/8, garbageBytes))
 }
 
 const usualPercent = 100
