@@ -107,6 +107,15 @@ func TestJSON(t *testing.T) {
 	assert.Zero(t, f.shared.Memory.Used())
 }
 
+func TestADebtOfMillenniaIsStillRefusedInJSON(t *testing.T) {
+	f := newFixture(t, settings{}, usual)
+	status, body := f.post("/json", `{"domain": "d", "descriptors": [{"entries": [{"key": "bucket", "value": "a"}], "hitsAddend": 1000000000000000}]}`)
+	assert.Equal(t, http.StatusTooManyRequests, status, body)
+	response := f.ask("bucket=a")
+	assert.Equal(t, "OVER_LIMIT over", summary(response))
+	assert.NoError(t, response.GetStatuses()[0].GetDurationUntilReset().CheckValid())
+}
+
 func TestHealthFollowsReadinessAndAWatchDoesNotHoldUpTheDrain(t *testing.T) {
 	f := newFixture(t, settings{}, usual)
 	server := NewServer(f.Service, nil)

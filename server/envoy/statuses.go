@@ -9,6 +9,10 @@ import (
 	"rlserver/server/envoy/tree"
 )
 
+// maxDurationSeconds is the longest that protobuf's Duration allows, 10,000 years. A bucket
+// that has been charged a huge cost can take longer to refill.
+const maxDurationSeconds = 315_576_000_000
+
 // respond sets c.response from the results in c.mixed.
 func (s *Service) respond(c *call) (err error) {
 	r, parts := &c.response, c.mixed.Parts
@@ -45,6 +49,7 @@ func statusOf(rule *tree.Rule, p *limiter.MixedPart) status {
 	const msPerSecond = 1000
 	st := status{over: p.Over(), rate: rule.Rate, name: rule.Name}
 	st.resetSeconds = uint64(max(0, untilResetMs(rule, p))+msPerSecond-1) / msPerSecond // Envoy would drop a fraction
+	st.resetSeconds = min(st.resetSeconds, maxDurationSeconds)
 	if p.Decision.Allowed {
 		st.remaining = uint32(p.Decision.Remaining)
 	}
