@@ -26,8 +26,9 @@ type unknownCommands struct {
 var commandName = regexp.MustCompile(`^[a-z][\w.|-]{0,47}$`)
 
 // probes are what clients and tools send to find out what kind of server this is.
-// Redis does not know them either.
-var probes = []string{"sentinel", "commandlog", "client|maint_notifications", "client|capa"}
+// Redis does not know them either, or refuses them by default, as it does the OBJECT FREQ
+// of redis-cli --hotkeys.
+var probes = []string{"sentinel", "commandlog", "client|maint_notifications", "client|capa", "object"}
 
 // note counts a call that resolve did not find, and logs it if it is the first.
 func (u *unknownCommands) note(commands *commandTable, args [][]byte) {
