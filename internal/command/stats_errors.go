@@ -1,12 +1,15 @@
 package command
 
 import (
+	"errors"
 	"maps"
 	"regexp"
 	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
+
+	"rlserver/internal/acl"
 )
 
 // ErrorCodes are the first words of the server's own error replies. The last stands
@@ -69,6 +72,16 @@ func (c *errorCounters) load() (own [len(ErrorCodes)]int64, ofScripts map[string
 
 // CountError counts an error reply that a front end gave by itself.
 func (s *Service) CountError(text string) { s.counters.errors.count(text) }
+
+// CountFailure counts the error of a call that did not go through a session, under the
+// code that a command would have got for it.
+func (s *Service) CountFailure(err error) {
+	if _, denied := errors.AsType[*acl.Denial](err); denied {
+		s.CountError(err.Error()) // it has its code
+	} else {
+		s.CountError(errorText(err))
+	}
+}
 
 // ErrorsByCode returns the count of each of ErrorCodes and of ScriptErrors, with no reply counted twice.
 func (s *Stats) ErrorsByCode() map[string]int64 {

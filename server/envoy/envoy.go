@@ -43,7 +43,7 @@ func New(shared *service.Service, domains func() *tree.Domains, options Options)
 // tokenHeader is for a proxy that needs Authorization for something else.
 const tokenHeader = "rlserver-token"
 
-var errNoToken = errors.New(`the server has a password: send it in "authorization: Bearer ..." or in "` + tokenHeader + `"`)
+var errNoToken = errors.New(`NOAUTH the server has a password: send it in "authorization: Bearer ..." or in "` + tokenHeader + `"`)
 
 // login returns the user of a call that has these headers, either of which may be empty.
 func (s *Service) login(token, authorization string, client func() string) (*acl.User, error) {
@@ -51,11 +51,16 @@ func (s *Service) login(token, authorization string, client func() string) (*acl
 		token = strings.TrimSpace(bearer)
 	}
 	if token != "" {
-		return s.shared.Users.LoginToken(token, client())
+		user, err := s.shared.Users.LoginToken(token, client())
+		if err != nil {
+			s.shared.Commands.CountError(err.Error())
+		}
+		return user, err
 	}
 	if user := s.shared.Users.Anonymous(); user != nil {
 		return user, nil
 	}
+	s.shared.Commands.CountError(errNoToken.Error())
 	s.shared.Warnings.Warn("a call to Envoy's rate-limit service has no password, so Envoy may be admitting everything", "client", client())
 	return nil, errNoToken
 }

@@ -124,6 +124,7 @@ func (s *Server) shouldRateLimit(_ any, stream grpc.ServerStream) error {
 		return err
 	}
 	if err := s.service.answer(c, user, conn.account); err != nil {
+		s.service.shared.Commands.CountFailure(err)
 		return grpcstatus.Error(codeOf(err), err.Error())
 	}
 	return stream.SendMsg(c)

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"maps"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -87,6 +88,10 @@ func TestAUserDecidesOnlyOnItsOwnKeys(t *testing.T) {
 	assert.Equal(t, "OK 8", summary(response))
 	_, err = health.NewHealthClient(conn).Check(t.Context(), &health.HealthCheckRequest{})
 	assert.NoError(t, err, "a probe needs no password")
+
+	counts := new(f.shared.Commands.Stats()).ErrorsByCode()
+	maps.DeleteFunc(counts, func(_ string, count int64) bool { return count == 0 })
+	assert.Equal(t, map[string]int64{"NOAUTH": 2, "WRONGPASS": 2, "NOPERM": 2}, counts, "failed calls show in the metrics")
 }
 
 func TestJSON(t *testing.T) {

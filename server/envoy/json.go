@@ -61,10 +61,13 @@ func (s *Service) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if err == nil {
 		err = s.answerJSON(w, body, user, account)
 	}
-	switch {
-	case errors.Is(err, errJSONTooLarge):
+	if err == nil {
+		return
+	}
+	s.shared.Commands.CountFailure(err)
+	if errors.Is(err, errJSONTooLarge) {
 		http.Error(w, err.Error(), http.StatusRequestEntityTooLarge)
-	case err != nil:
+	} else {
 		http.Error(w, err.Error(), httpStatuses[codeOf(err)])
 	}
 }

@@ -45,6 +45,8 @@ const (
 	holderTTL = 15 * time.Second
 )
 
+var errNoToken = errors.New("NOAUTH the request has no " + rules.TokenHeader)
+
 // Handles reports whether a request is for a Handler. Ask before cleaning the path:
 // Envoy appends the visitor's own, and "/auth/../x" must lead nowhere else.
 func Handles(r *http.Request) bool {
@@ -89,11 +91,12 @@ func (h *Handler) sample(start engine.Instant) { h.service.Sample(h.service.Now(
 
 // authenticate returns the proxy's user, or nil. It ignores Authorization, which is the visitor's.
 func (h *Handler) authenticate(r *http.Request) *acl.User {
-	user := h.service.Users.Anonymous()
+	user, err := h.service.Users.Anonymous(), errNoToken
 	if token := lastValue(r.Header, rules.TokenHeader); token != "" {
-		user, _ = h.service.Users.LoginToken(token, r.RemoteAddr) // nil if it is wrong
+		user, err = h.service.Users.LoginToken(token, r.RemoteAddr)
 	}
 	if user == nil {
+		h.service.Commands.CountError(err.Error())
 		h.service.Warnings.Warn("/auth refuses a proxy's requests: set its "+rules.TokenHeader+" to the password, or to user:password",
 			"proxy", r.RemoteAddr)
 	}
@@ -115,6 +118,7 @@ func (h *Handler) decide(answer http.Header, r *http.Request, user *acl.User, c 
 	}
 	for i := range c.check.Keys {
 		if err := user.MayDecide(c.check.Keys[i].Key.Name()); err != nil {
+			h.service.Commands.CountFailure(err)
 			h.service.Warnings.Warn("/auth refuses a request whose key the proxy's user may not use", "error", err)
 			return http.StatusForbidden
 		}
@@ -170,6 +174,7 @@ func (h *Handler) report(answer http.Header, verdict *limit.Decision) int {
 // fail answers a request that got no verdict. Unless the cause is an outage, a
 // visitor may have brought it about, so the request is refused.
 func (h *Handler) fail(answer http.Header, err error) int {
+	h.service.Commands.CountFailure(err)
 	switch {
 	case errors.Is(err, keyspace.ErrUnavailable), errors.Is(err, keyspace.ErrUncertain):
 		h.service.Warnings.Warn("/auth cannot decide, and leaves that to the proxy", "error", err)

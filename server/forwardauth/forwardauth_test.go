@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"maps"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -206,6 +207,25 @@ func TestAUserDecidesOnlyOnItsOwnKeys(t *testing.T) {
 	assert.Equal(t, "403", f.ask("GET /both", "Rlserver-Token: edge:secret"))
 	assert.Equal(t, "200 1", f.ask("POST /login", "Rlserver-Token: edge:secret"), "none of those was charged")
 	assert.Contains(t, f.log.String(), "may not use")
+}
+
+func TestARequestWithNoVerdictCountsAsAnError(t *testing.T) {
+	users := acl.WithPassword("", slog.New(slog.DiscardHandler))
+	_, err := users.Open(writeFile(t, "user edge on >secret ~login:* ~office:* +@ratelimit\n"))
+	require.NoError(t, err)
+	f := newFixture(t, service.Config{Users: users}, nil)
+	f.ask("POST /login")
+	f.ask("POST /login", "Rlserver-Token: edge:wrong")
+	f.ask("GET /api", "Rlserver-Token: edge:secret")
+	f.ask("GET /office", "Rlserver-Token: edge:secret")
+	f.fail(make(http.Header), &keyspace.Failure{Code: "CLUSTERDOWN", Text: "no leader", Outcome: keyspace.ErrUnavailable})
+	for _, want := range []string{"200 1", "200 0", "429 0"} {
+		assert.Equal(t, want, f.ask("POST /login", "Rlserver-Token: edge:secret"))
+	}
+
+	counts := new(f.service.Commands.Stats()).ErrorsByCode()
+	maps.DeleteFunc(counts, func(_ string, count int64) bool { return count == 0 })
+	assert.Equal(t, map[string]int64{"NOAUTH": 1, "WRONGPASS": 1, "NOPERM": 1, "NORULE": 1, "CLUSTERDOWN": 1}, counts)
 }
 
 func TestAProxyThatCanLimitNothingIsLogged(t *testing.T) {
