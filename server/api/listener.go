@@ -1,12 +1,14 @@
 package api
 
 import (
+	"errors"
 	"net"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"rlserver/internal/service"
+	"rlserver/server/internal/socket"
 )
 
 // tick is the step of a listener's clock, and so how late a timeout may be.
@@ -51,7 +53,11 @@ func (l *listener) Accept() (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := newConn(l, nc.(tcpConn))
+	direct, err := socket.NewDirect(nc)
+	if err != nil {
+		return nil, errors.Join(err, nc.Close())
+	}
+	c := newConn(l, direct)
 	l.conns.Store(c, nil) // first, so that either Close finds c or join fails
 	if err := l.lobby.join(c); err != nil {
 		c.abort()

@@ -4,7 +4,6 @@
 package socket
 
 import (
-	"fmt"
 	"io"
 	"net"
 	"sync"
@@ -35,7 +34,7 @@ type Socket struct {
 	account      *budget.Account
 	backlog      *backlog // nil until the kernel first has no room
 	backlogged   atomic.Bool
-	attempt      writeAttempt
+	attempt      attempt
 
 	deadlineMu sync.Mutex
 	deadline   time.Time // from SetReadDeadline
@@ -46,11 +45,7 @@ type Socket struct {
 // New wraps nc. The connection is dropped if its peer has bytes to read and
 // takes none of them for stallTimeout. Such bytes are counted in account.
 func New(nc net.Conn, stallTimeout time.Duration, account *budget.Account) (*Socket, error) {
-	conn, ok := nc.(Conn)
-	if !ok {
-		return nil, fmt.Errorf("%T is not a TCP or Unix connection", nc)
-	}
-	raw, err := conn.SyscallConn()
+	conn, raw, err := withRaw(nc)
 	if err != nil {
 		return nil, err
 	}

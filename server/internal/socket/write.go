@@ -6,7 +6,6 @@ import (
 	"os"
 	"slices"
 	"sync"
-	"syscall"
 	"time"
 
 	"rlserver/internal/budget"
@@ -69,36 +68,8 @@ func (s *Socket) WaitBelow(n int) error {
 	return s.backlog.waitBelow(n)
 }
 
-// A writeAttempt carries one write through syscall.RawConn. A closure would
-// allocate on every call.
-type writeAttempt struct {
-	do   func(fd uintptr) bool
-	p    []byte
-	sent int
-	err  error
-}
-
-func (a *writeAttempt) write(fd uintptr) (done bool) {
-	a.sent, a.err = write(fd, a.p)
-	return true
-}
-
 // tryWrite writes as much of p as the kernel has room for.
-func (s *Socket) tryWrite(p []byte) (int, error) {
-	a := &s.attempt
-	a.p = p
-	err := s.raw.Write(a.do)
-	a.p = nil
-	switch {
-	case err != nil:
-		return 0, err
-	case a.err == nil:
-		return a.sent, nil
-	case errors.Is(a.err, syscall.EAGAIN), errors.Is(a.err, syscall.EINTR):
-		return 0, nil
-	}
-	return 0, a.err
-}
+func (s *Socket) tryWrite(p []byte) (int, error) { return s.attempt.try(s.raw.Write, p) }
 
 func (s *Socket) sendBacklog() {
 	b := s.backlog
