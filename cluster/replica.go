@@ -88,7 +88,7 @@ func (g *group) start(self Member) (err error) {
 	}
 	r.endpoint = g.node.transport.Open(byte(g.number), self.id(), transportReplica{r})
 	if err = r.checkSnapshot(); err == nil {
-		r.raft, err = raft.NewRaft(g.raftConfig(self), fsm, outlinedLog{logs}, g.log(), replicaSnapshots{r.snapshots, g.log()}, r.endpoint)
+		r.raft, err = raft.NewRaft(g.raftConfig(self), fsm, outlinedLog{logs, transportReplica{r}.AppliedIndex}, g.log(), replicaSnapshots{r.snapshots, g.log()}, r.endpoint)
 	}
 	if err != nil {
 		return errors.Join(fmt.Errorf("%s is damaged: %w. Empty the directory, and the node will copy all it needs from its peers", g.node.config.Dir, err), r.endpoint.Close())
