@@ -69,16 +69,23 @@ func (h *Health) recovered() {
 	}
 }
 
+// lastChance is the end of an operation's time, which has a timer of its own. A process that
+// was paused wakes with its timers overdue, and its disk should not be blamed for that.
+const lastChance = time.Second
+
 // failAfter counts an operation as failing if done is not called in time.
 func (h *Health) failAfter(d time.Duration, err error) (done func()) {
-	failed := make(chan struct{})
-	timer := time.AfterFunc(d, func() {
-		h.fail(err)
-		close(failed)
+	failed := make(chan bool)
+	timer := time.AfterFunc(d-lastChance, func() {
+		select {
+		case failed <- false:
+		case <-time.After(lastChance):
+			h.fail(err)
+			failed <- true
+		}
 	})
 	return func() {
-		if !timer.Stop() {
-			<-failed
+		if !timer.Stop() && <-failed {
 			h.recovered()
 		}
 	}
