@@ -28,7 +28,6 @@ import (
 )
 
 const (
-	limit   = 30
 	clients = 6
 	// replyTimeout is short, so that the clients of a paused node move on.
 	replyTimeout = 2 * time.Second
@@ -46,16 +45,6 @@ type History struct {
 	operations []porcupine.Operation
 	errors     map[string]int
 	decidedAt  time.Time // when the latest call that was decided was sent
-}
-
-type call struct {
-	key  int64
-	peek bool
-}
-
-type outcome struct {
-	unknown, allowed bool
-	remaining        int
 }
 
 // Record starts the clients. addrs returns the nodes that they may use.
@@ -97,7 +86,7 @@ func (h *History) ask(conn net.Conn, in *bufio.Reader, c call) bool {
 	_ = conn.SetDeadline(sent.Add(replyTimeout)) // a closed connection fails below
 	_, _ = io.WriteString(conn, resptest.Encode(words...))
 	reply, err := resptest.Read(in)
-	op := porcupine.Operation{Input: c, Call: int64(sent.Sub(h.start)), Output: outcome{unknown: true}, Return: math.MaxInt64}
+	op := porcupine.Operation{Input: c, Call: int64(sent.Sub(h.start)), Output: outcome{uncertain: true}, Return: math.MaxInt64}
 
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -145,33 +134,10 @@ func (h *History) Check(tb testing.TB) map[string]int {
 		require.Less(tb, time.Since(h.decidedAt), resptest.Patience, "the keys cannot be read")
 	}
 	require.Positive(tb, h.key.Load(), "no key reached its limit")
-	require.Equal(tb, porcupine.Ok, porcupine.CheckOperationsTimeout(counters, h.operations, resptest.Patience))
+	require.Equal(tb, porcupine.Ok, checkCounters(h.operations))
 	for code := range h.errors {
 		require.Contains(tb, []string{"", "CLUSTERDOWN", "UNCERTAIN"}, code)
 	}
 	tb.Logf("%d calls on %d keys; errors: %v", len(h.operations), h.key.Load()+1, h.errors)
 	return h.errors
-}
-
-// counters is the model. A call with an unknown outcome never returns, so it may
-// be placed after all others, which is as if it had not run.
-var counters = porcupine.Model{
-	Partition: func(operations []porcupine.Operation) (byKey [][]porcupine.Operation) {
-		for _, op := range operations {
-			key := int(op.Input.(call).key)
-			byKey = append(byKey, make([][]porcupine.Operation, max(0, key+1-len(byKey)))...)
-			byKey[key] = append(byKey[key], op)
-		}
-		return byKey
-	},
-	Init: func() any { return limit },
-	Step: func(state, input, output any) (bool, any) {
-		remaining := state.(int)
-		want := outcome{allowed: remaining > 0}
-		if want.allowed && !input.(call).peek {
-			remaining--
-		}
-		want.remaining = remaining
-		return output.(outcome).unknown || output == want, remaining
-	},
 }
