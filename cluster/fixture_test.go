@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"io"
 	"log/slog"
 	"net"
 	"os"
+	"path/filepath"
 	"runtime/pprof"
 	"slices"
 	"strings"
@@ -33,6 +35,7 @@ type fixture struct {
 	t      *testing.T
 	shards int
 	nodes  []*node
+	log    io.Writer
 
 	mu    sync.Mutex
 	cut   map[string]bool // by peer address: nodes that reach nobody
@@ -58,7 +61,7 @@ type node struct {
 func newFixture(t *testing.T, shards int, setUp ...func(i int, n *node)) *fixture {
 	t.Helper()
 	t.Parallel() // these tests mostly wait for elections
-	f := &fixture{t: t, shards: shards, cut: make(map[string]bool)}
+	f := &fixture{t: t, shards: shards, log: logShownOnFailure(t), cut: make(map[string]bool)}
 	for range cluster.Copies {
 		f.newNode()
 	}
@@ -72,6 +75,22 @@ func newFixture(t *testing.T, shards int, setUp ...func(i int, n *node)) *fixtur
 		n.start()
 	}
 	return f
+}
+
+// logShownOnFailure returns a log that is printed after a test's failures, so that it does not bury them.
+func logShownOnFailure(t *testing.T) io.Writer {
+	t.Helper()
+	file, err := os.Create(filepath.Join(t.TempDir(), "log"))
+	require.NoError(t, err)
+	t.Cleanup(func() {
+		require.NoError(t, file.Close())
+		if t.Failed() {
+			text, err := os.ReadFile(file.Name())
+			require.NoError(t, err)
+			t.Logf("the nodes logged:\n%s", text)
+		}
+	})
+	return file
 }
 
 func (f *fixture) addrs() (addrs []string) {
@@ -103,7 +122,7 @@ func (n *node) open() (*cluster.Node, error) {
 }
 
 func (n *node) logger() *slog.Logger {
-	return slog.New(slog.NewTextHandler(n.f.t.Output(), nil)).With("on", n.addr)
+	return slog.New(slog.NewTextHandler(n.f.log, nil)).With("on", n.addr)
 }
 
 func (n *node) start() {

@@ -69,7 +69,7 @@ func TestKeysMoveThroughEveryShapeAndAnswerAsBefore(t *testing.T) {
 	}
 	setUp := func(_ int, n *node) { n.clock, n.rules = clock, openRules() }
 	five := newFixture(t, 5, setUp)
-	two := &fixture{t: t, shards: 2, cut: make(map[string]bool)}
+	two := &fixture{t: t, shards: 2, log: logShownOnFailure(t), cut: make(map[string]bool)}
 	for range five.nodes {
 		setUp(0, two.newNode())
 	}
