@@ -47,7 +47,7 @@ const (
 )
 
 // A sketch finds a stripe's most frequent keys, in the way of Misra and Gries. A key
-// has a place in one row, or takes a vote from the weakest that has. So a flood of
+// has a place in one row, or takes a vote from each key that has. So a flood of
 // keys that are each refused once cannot push out one that is refused all the time.
 type sketch struct {
 	minute int64
@@ -70,27 +70,25 @@ func (s *sketch) add(k Key, now int64) {
 		s.rows = new([sketchRows]sketchRow)
 	}
 	s.age(now)
-	row, weakest := s.row(k.hash), 0
-	for i, hash := range &row.hashes {
-		if hash == k.hash {
-			row.votes[i]++
-			row.places[i].counts[0]++
-			return
-		}
-		if row.votes[i] < row.votes[weakest] {
-			weakest = i
-		}
-	}
-	if row.votes[weakest] > 0 {
-		row.votes[weakest]--
+	row := s.row(k.hash)
+	if i := slices.Index(row.hashes[:], k.hash); i >= 0 {
+		row.votes[i]++
+		row.places[i].counts[0]++
 		return
 	}
-	place := &row.places[weakest]
-	row.hashes[weakest], row.votes[weakest] = k.hash, 1
+	free := slices.Index(row.votes[:], 0)
+	if free < 0 {
+		for i := range row.votes {
+			row.votes[i]--
+		}
+		return
+	}
+	place := &row.places[free]
+	row.hashes[free], row.votes[free] = k.hash, 1
 	place.name, place.counts = append(place.name[:0], k.name...), [TopMinutes]int64{1}
 }
 
-// takeBack undoes an add of the same minute. A vote that it took from another key stays taken.
+// takeBack undoes an add of the same minute. Votes that it took from other keys stay taken.
 func (s *sketch) takeBack(hash store.Hash) {
 	row := s.row(hash)
 	if i := slices.Index(row.hashes[:], hash); i >= 0 && row.places[i].counts[0] > 0 {
