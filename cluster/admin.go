@@ -47,41 +47,42 @@ func (a *Admin) View(ctx context.Context) (slotmap.View, error) {
 	return ask(ctx, a, viewCall, struct{}{})
 }
 
-// AwaitNode returns once the node at an address has joined, and shards have stopped moving.
-func (a *Admin) AwaitNode(ctx context.Context, addr string) error {
+// AwaitNode returns the cluster once the node at an address has joined, and shards have stopped moving.
+func (a *Admin) AwaitNode(ctx context.Context, addr string) (slotmap.View, error) {
 	return a.await(ctx, func(nodes []slotmap.NodeView) bool {
 		return slices.ContainsFunc(nodes, func(n slotmap.NodeView) bool { return n.Addr == addr && n.Up && !n.Removed })
 	})
 }
 
-// Remove takes the node at an address out of the cluster, and returns once its
-// shards are elsewhere. It may be down.
-func (a *Admin) Remove(ctx context.Context, addr string) error {
+// Remove takes the node at an address out of the cluster, and returns the cluster
+// once the node's shards are elsewhere. It may be down.
+func (a *Admin) Remove(ctx context.Context, addr string) (slotmap.View, error) {
 	view, err := a.View(ctx)
 	if err != nil {
-		return err
+		return slotmap.View{}, err
 	}
 	isMember := func(n slotmap.NodeView) bool { return n.Addr == addr && !n.Removed }
 	isLeaving := func(n slotmap.NodeView) bool { return n.Addr == addr && n.Removed }
 	// An earlier try may have removed it. If there is no such node at all, the call says so.
 	if slices.ContainsFunc(view.Nodes, isMember) || !slices.ContainsFunc(view.Nodes, isLeaving) {
 		if _, err := ask(ctx, a, membershipCall, MembershipChange{Remove: addr}); err != nil {
-			return err
+			return slotmap.View{}, err
 		}
 	}
 	return a.await(ctx, func(nodes []slotmap.NodeView) bool { return !slices.ContainsFunc(nodes, isMember) })
 }
 
-// await polls until done. If a node stops during a call, the next try asks another.
-func (a *Admin) await(ctx context.Context, done func([]slotmap.NodeView) bool) error {
+// await polls until done, with no shard moving or between leaders, and returns that view.
+// If a node stops during a call, the next try asks another.
+func (a *Admin) await(ctx context.Context, done func([]slotmap.NodeView) bool) (slotmap.View, error) {
 	for range ticks(ctx) {
 		view, err := a.View(ctx)
 		if errors.Is(err, errNoAnswer) {
-			return err
+			return slotmap.View{}, err
 		}
-		if err == nil && !view.Moving && done(view.Nodes) {
-			return nil
+		if err == nil && !view.Moving && view.Problem == "" && done(view.Nodes) {
+			return view, nil
 		}
 	}
-	return ctx.Err()
+	return slotmap.View{}, ctx.Err()
 }

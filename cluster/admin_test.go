@@ -18,15 +18,21 @@ import (
 
 // A stillCluster answers an Admin. Its shards never move, so a removed node stays in its view.
 type stillCluster struct {
-	mu       sync.Mutex
-	nodes    []slotmap.NodeView
-	removals int
+	mu         sync.Mutex
+	nodes      []slotmap.NodeView
+	removals   int
+	leaderless int // how many more views have a shard with no leader
 }
 
 func (c *stillCluster) view(context.Context, struct{}) (slotmap.View, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return slotmap.View{Nodes: slices.Clone(c.nodes)}, nil
+	view := slotmap.View{Nodes: slices.Clone(c.nodes)}
+	if c.leaderless > 0 {
+		c.leaderless--
+		view.Problem = "shard 0 has no leader"
+	}
+	return view, nil
 }
 
 func (c *stillCluster) change(_ context.Context, change MembershipChange) (struct{}, error) {
@@ -41,9 +47,10 @@ func (c *stillCluster) change(_ context.Context, change MembershipChange) (struc
 	return struct{}{}, nil
 }
 
-func TestRemoveTellsANodeFromARemovedOneAtItsAddress(t *testing.T) {
-	const secret, addr = "only for tests, and long enough", "node:7379"
-	c := &stillCluster{nodes: []slotmap.NodeView{{ID: "old", Addr: addr, Removed: true}, {ID: "new", Addr: addr}}}
+// admin serves the cluster until the test ends.
+func (c *stillCluster) admin(t *testing.T) (*Admin, context.Context) {
+	t.Helper()
+	const secret = "only for tests, and long enough"
 	network, err := peer.NewNetwork([]string{secret}, new(net.Dialer).DialContext)
 	require.NoError(t, err)
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
@@ -54,14 +61,32 @@ func TestRemoveTellsANodeFromARemovedOneAtItsAddress(t *testing.T) {
 	membershipCall.name.Handle(server, c.change)
 	var serving sync.WaitGroup
 	serving.Go(func() { assert.NoError(t, server.Serve(listener)) })
-	defer serving.Wait()
-	defer cancel()
+	t.Cleanup(serving.Wait)
+	t.Cleanup(cancel)
 
 	admin, err := NewAdmin([]string{listener.Addr().String()}, secret)
 	require.NoError(t, err)
-	require.NoError(t, admin.Remove(ctx, addr))
-	require.NoError(t, admin.Remove(ctx, addr))
+	return admin, ctx
+}
+
+func TestRemoveTellsANodeFromARemovedOneAtItsAddress(t *testing.T) {
+	const addr = "node:7379"
+	c := &stillCluster{nodes: []slotmap.NodeView{{ID: "old", Addr: addr, Removed: true}, {ID: "new", Addr: addr}}}
+	admin, ctx := c.admin(t)
+	for range 2 {
+		_, err := admin.Remove(ctx, addr)
+		require.NoError(t, err)
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	assert.Equal(t, 1, c.removals, "the second try only waits")
+}
+
+func TestAwaitNodeOutlastsAChangeOfLeader(t *testing.T) {
+	const addr = "node:7379"
+	c := &stillCluster{nodes: []slotmap.NodeView{{Addr: addr, Up: true}}, leaderless: 2}
+	admin, ctx := c.admin(t)
+	view, err := admin.AwaitNode(ctx, addr)
+	require.NoError(t, err)
+	assert.Equal(t, slotmap.View{Nodes: c.nodes}, view)
 }

@@ -173,7 +173,8 @@ func TestEmptiedNodesThatListOnlyEachOtherFoundNoSecondCluster(t *testing.T) {
 	founders, later := slices.Clone(f.nodes), f.newNode()
 	later.start()
 	admin, ctx := f.admin()
-	require.NoError(t, admin.AwaitNode(ctx, later.addr))
+	_, err := admin.AwaitNode(ctx, later.addr)
+	require.NoError(t, err)
 	f.eventually(func() bool { return len(later.View().Nodes) == len(f.nodes) && later.InMembership() }, "it does not join")
 	for _, n := range founders {
 		n.wipe()

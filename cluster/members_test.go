@@ -47,22 +47,26 @@ func TestShardsMoveUnderLoad(t *testing.T) {
 	f.settle()
 	f.eventually(func() bool { _, leads := shares(f.nodes[0].View()); return slices.Equal(leads, []int{1, 1, 2}) }, "leaders do not spread")
 	admin, ctx := f.admin()
-	require.ErrorContains(t, admin.Remove(ctx, f.nodes[0].addr), "start another")
-	require.ErrorContains(t, admin.Remove(ctx, "127.0.0.1:1"), "no node of the cluster is at")
+	_, err := admin.Remove(ctx, f.nodes[0].addr)
+	require.ErrorContains(t, err, "start another")
+	_, err = admin.Remove(ctx, "127.0.0.1:1")
+	require.ErrorContains(t, err, "no node of the cluster is at")
 
 	h := history.Record(t, 1, f.clientAddrs)
 	h.AwaitDecision(t)
 	fourth := f.newNode()
 	fourth.peers = fourth.peers[:1]
 	fourth.start()
-	require.NoError(t, admin.AwaitNode(ctx, fourth.addr))
+	_, err = admin.AwaitNode(ctx, fourth.addr)
+	require.NoError(t, err)
 	f.settle()
 	holds, _ := shares(fourth.View())
 	assert.Equal(t, []int{3, 3, 3, 3}, holds)
 
 	// The node goes while it is up, and leads. Another is then replaced while it is down.
 	removed := f.leader()
-	require.NoError(t, admin.Remove(ctx, removed.addr))
+	_, err = admin.Remove(ctx, removed.addr)
+	require.NoError(t, err)
 	f.eventually(func() bool {
 		left, _ := filepath.Glob(filepath.Join(removed.dir, "shard*"))
 		return len(left) == 0 && removed.service.Status().Keys.Keys() == 0
@@ -72,8 +76,10 @@ func TestShardsMoveUnderLoad(t *testing.T) {
 	dead.kill()
 	fifth.start()
 	admin, ctx = f.admin()
-	require.NoError(t, admin.AwaitNode(ctx, fifth.addr))
-	require.NoError(t, admin.Remove(ctx, dead.addr))
+	_, err = admin.AwaitNode(ctx, fifth.addr)
+	require.NoError(t, err)
+	_, err = admin.Remove(ctx, dead.addr)
+	require.NoError(t, err)
 	f.settle()
 	assert.Len(t, fifth.View().Nodes, cluster.Copies)
 

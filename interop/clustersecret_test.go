@@ -53,6 +53,7 @@ func TestTheClustersSecretIsChangedUnderLoadWithNoError(t *testing.T) {
 	}
 	members := c.others(leftOut)
 	c.await("the members lead every group", func() bool { return !strings.Contains(strings.Join(members[0].leaders(), " "), leftOut.peerAddr) })
+	c.settle() // status fails while a shard is between leaders
 
 	c.underLoad(members, func() {
 		members[0].rewriteSecrets("", "was not reloaded")

@@ -71,13 +71,19 @@ func manageCluster(ctx context.Context, args []string) error {
 			return err
 		}
 	}
+	var view slotmap.View
+	if added == "" && removed == "" {
+		if view, err = admin.View(ctx); err != nil {
+			return err
+		}
+	}
 	if added != "" {
 		fmt.Printf("Waiting for a node at %s to join, and for shards to move.\n", added)
-		err = admin.AwaitNode(ctx, added)
+		view, err = admin.AwaitNode(ctx, added)
 	}
 	if err == nil && removed != "" && removed != added { // a new node at an old address has taken its place
 		fmt.Printf("Removing %s, and waiting for its shards to move.\n", removed)
-		if err = admin.Remove(ctx, removed); err == nil {
+		if view, err = admin.Remove(ctx, removed); err == nil {
 			fmt.Println("It holds nothing now. Stop it, and delete its directory.")
 		}
 	}
@@ -85,10 +91,6 @@ func manageCluster(ctx context.Context, args []string) error {
 	if deadline, _ := ctx.Deadline(); err != nil && (ctx.Err() != nil || !time.Now().Before(deadline)) {
 		return errors.New(`gave up waiting. See "rlserver cluster status": a new node that is not listed has not joined, and its log says why; shards that are moving go on`)
 	} else if err != nil {
-		return err
-	}
-	view, err := admin.View(ctx)
-	if err != nil {
 		return err
 	}
 	if err := printView(os.Stdout, &view); err != nil || view.Problem == "" {
